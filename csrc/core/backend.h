@@ -1,0 +1,72 @@
+// The seam between the ops, which know PyTorch, and the kernels, which do not.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "core/calls.h"
+
+namespace torch_tileops {
+
+// What PyTorch lends a back end for the length of one call.
+class Context {
+ public:
+  virtual ~Context() = default;
+
+  // Uninitialised memory on the call's device, which outlives the work queued on `stream()`.
+  template <class T>
+  T* allocate(int64_t count) {
+    return static_cast<T*>(allocate_elements(count, sizeof(T)));
+  }
+
+  virtual int threads() const = 0;
+  // Runs work(0) to work(workers - 1) on the thread pool.
+  virtual void parallel(int workers, const std::function<void(int)>& work) = 0;
+
+  virtual int device() const = 0;
+  virtual void* stream() const = 0;
+
+ private:
+  virtual void* allocate_elements(int64_t count, std::size_t width) = 0;
+};
+
+// The bad indices that a device met after their calls had returned.
+class DeferredErrors {
+ public:
+  virtual ~DeferredErrors() = default;
+
+  virtual std::vector<int> devices_in_use() = 0;
+  // Does not wait.
+  virtual bool is_pending(int device) = 0;
+  // Waits for the device, and hands over its first uncollected error.
+  virtual std::optional<BadIndex> collect(int device) = 0;
+  virtual bool is_capturing(void* stream) = 0;
+};
+
+struct Outcome {
+  const char* strategy = "";
+  bool met_bad_index = false;  // Stays false where errors are deferred.
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Entries with a bad index are always left out.
+  virtual Outcome scatter(const Scatter& call, Context& context) = 0;
+  virtual Outcome gather(const Gather& call, Context& context) = 0;
+  // Looks for a bad index in a layout that has only walk axes. Returns the first, or defers it.
+  virtual std::optional<BadIndex> check(const Layout& layout, Context& context) = 0;
+
+  // Null if calls are done by the time they return.
+  virtual DeferredErrors* deferred_errors() { return nullptr; }
+  // Throws, naming the cause, if the machine has no device for this back end.
+  virtual void require_device() {}
+};
+
+Backend& cpu_backend();
+Backend& gpu_backend();
+
+}  // namespace torch_tileops

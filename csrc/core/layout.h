@@ -1,0 +1,152 @@
+// The one description of a call's memory that every kernel works from.
+//
+// An entry is one element of `src` (in a gather, of the result) with its index. The axes over the
+// entries are coalesced, put in memory order, and fall into three groups: `walk` holds the axes that
+// the index replaces, `outer` the others that move slower, and `inner` those that move faster.
+#pragma once
+
+#include <tileops/divisor.h>
+
+#include "core/dtype.h"
+
+namespace torch_tileops {
+
+using tileops::Divisor;
+
+inline constexpr int kMaxParts = 8;
+inline constexpr int kMaxAxes = 16;
+
+// What an axis holds a stride for. kPosition is the row-major place in the index, for error
+// messages; part p of the index is kIndex + p.
+enum Operand : std::uint8_t { kValues, kTarget, kCounts, kPosition, kIndex };
+inline constexpr int kOperands = kIndex + kMaxParts;
+
+struct Axis {
+  Divisor size;
+  int64_t stride[kOperands] = {};  // in elements; 0 broadcasts
+
+  bool moves_index() const {
+    for (int operand = kIndex; operand < kOperands; ++operand) {
+      if (stride[operand] != 0) return true;
+    }
+    return false;
+  }
+};
+
+struct AxisGroup {
+  int begin = 0;
+  int end = 0;
+  Divisor size;
+
+  TILEOPS_HOST_DEVICE int rank() const { return end - begin; }
+};
+
+// An entry, by its row-major number within each group.
+struct Point {
+  int64_t outer;
+  int64_t step;
+  int64_t inner;
+};
+
+struct IndexPart {
+  Buffer values;
+  Divisor size;
+  int64_t target_stride = 0;
+  // The promoted index is in range exactly if its bits, read as unsigned, are below this. Hot loops
+  // test that instead: it saves the sign extension, and a copy of the loop per signed type.
+  uint64_t bits_limit = 0;
+};
+
+struct BadIndex {
+  int64_t value;
+  int64_t position;
+  int64_t size;
+  int part;  // -1 if the index has only one
+};
+
+// One comparison serves both ends: a negative index turns into a huge one.
+TILEOPS_HOST_DEVICE bool in_bounds(int64_t index, int64_t size) {
+  return static_cast<uint64_t>(index) < static_cast<uint64_t>(size);
+}
+
+inline constexpr int64_t kNoBin = -1;
+
+struct Layout {
+  AxisGroup outer, walk, inner;
+  Divisor bins;  // the product of the parts' sizes
+  int part_count = 0;
+  IndexPart parts[kMaxParts];
+  Axis axes[kMaxAxes];
+
+  TILEOPS_HOST_DEVICE int64_t length() const { return walk.size.value(); }
+  TILEOPS_HOST_DEVICE int64_t columns() const { return outer.size.value() * inner.size.value(); }
+  TILEOPS_HOST_DEVICE int64_t entries() const { return length() * columns(); }
+  TILEOPS_HOST_DEVICE int64_t cells() const { return bins.value() * columns(); }
+
+  // The fastest axis of the walk, which always has one.
+  TILEOPS_HOST_DEVICE const Axis& step_axis() const { return axes[walk.end - 1]; }
+
+  TILEOPS_HOST_DEVICE Point point_of(int64_t entry) const {
+    const auto row = inner.size.divide(entry);
+    const auto slice = walk.size.divide(row.quotient);
+    return {slice.quotient, slice.remainder, row.remainder};
+  }
+
+  TILEOPS_HOST_DEVICE int64_t offset(int operand, const AxisGroup& group, int64_t number) const {
+    if (group.rank() == 0) return 0;
+    int64_t result = 0;
+    TILEOPS_NO_UNROLL
+    for (int axis = group.end - 1; axis > group.begin; --axis) {
+      const auto split = axes[axis].size.divide(number);
+      result += split.remainder * axes[axis].stride[operand];
+      number = split.quotient;
+    }
+    return result + number * axes[group.begin].stride[operand];
+  }
+
+  TILEOPS_HOST_DEVICE int64_t offset(int operand, Point point) const {
+    return offset(operand, outer, point.outer) + offset(operand, walk, point.step) +
+           offset(operand, inner, point.inner);
+  }
+
+  // Read in place at its own width, and promoted.
+  TILEOPS_HOST_DEVICE int64_t index_at(int part, Point point) const {
+    return parts[part].values.load<int64_t>(offset(kIndex + part, point));
+  }
+
+  // The entry's bin, row-major over the parts, or kNoBin if any part is out of range.
+  TILEOPS_HOST_DEVICE int64_t bin_at(Point point) const {
+    int64_t bin = 0;
+    TILEOPS_NO_UNROLL
+    for (int part = 0; part < part_count; ++part) {
+      const int64_t index = index_at(part, point);
+      if (!in_bounds(index, parts[part].size.value())) return kNoBin;
+      bin = bin * parts[part].size.value() + index;
+    }
+    return bin;
+  }
+
+  // How far `bin` lies from bin 0 in the target.
+  TILEOPS_HOST_DEVICE int64_t target_offset(int64_t bin) const {
+    int64_t result = 0;
+    TILEOPS_NO_UNROLL
+    for (int part = part_count - 1; part > 0; --part) {
+      const auto split = parts[part].size.divide(bin);
+      result += split.remainder * parts[part].target_stride;
+      bin = split.quotient;
+    }
+    return result + bin * parts[0].target_stride;
+  }
+
+  // What is wrong with an entry that has no bin.
+  TILEOPS_HOST_DEVICE BadIndex bad_index_at(Point point) const {
+    int part = 0;
+    while (part + 1 < part_count && in_bounds(index_at(part, point), parts[part].size.value())) {
+      ++part;
+    }
+    return {index_at(part, point), offset(kPosition, point), parts[part].size.value(),
+            part_count > 1 ? part : -1};
+  }
+};
+
+}  // namespace torch_tileops

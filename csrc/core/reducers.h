@@ -1,0 +1,122 @@
+// Reducers: how values combine, for every back end.
+//
+// A reducer encodes each `Value` as a `Cell` and combines cells. Its `Wide` twin takes over from
+// partial results, so that no long sum is kept in 32 bits.
+#pragma once
+
+#include <tileops/bits.h>
+
+#include <type_traits>
+
+#include "core/calls.h"
+
+namespace torch_tileops {
+
+template <class V, bool kMultiplies>
+struct Arithmetic {
+  using Value = V;
+  using Cell = std::conditional_t<std::is_integral_v<V>, tileops::BitsOf<V>, V>;  // wraps
+  using Wide = Arithmetic<std::conditional_t<std::is_integral_v<V>, int64_t, double>, kMultiplies>;
+  static constexpr bool kCellIsValue = true;
+
+  TILEOPS_HOST_DEVICE static Cell identity() { return kMultiplies ? 1 : 0; }
+  TILEOPS_HOST_DEVICE static Cell combine(Cell a, Cell b) { return kMultiplies ? a * b : a + b; }
+  TILEOPS_HOST_DEVICE static Cell encode(Value value) { return static_cast<Cell>(value); }
+  TILEOPS_HOST_DEVICE static Value decode(Cell cell) { return static_cast<Value>(cell); }
+  TILEOPS_HOST_DEVICE static Wide wide() { return {}; }
+  TILEOPS_HOST_DEVICE static auto widen(Cell cell) { return Wide::encode(decode(cell)); }
+};
+
+template <class Value>
+using Sum = Arithmetic<Value, false>;
+template <class Value>
+using Product = Arithmetic<Value, true>;
+
+// Max and min alike, as the max of unsigned keys, for which every GPU has an atomic. NaN has the
+// highest key, so it propagates. No float has the identity's key, so an empty bin shows.
+template <class V>
+class Extreme {
+ public:
+  using Value = V;
+  using Cell = tileops::BitsOf<V>;
+  using Wide = Extreme;
+  static constexpr bool kCellIsValue = false;
+
+  explicit Extreme(bool lowest_wins) : flip_(lowest_wins ? ~Cell{0} : 0) {}
+
+  TILEOPS_HOST_DEVICE static Cell identity() { return 0; }
+  TILEOPS_HOST_DEVICE static Cell combine(Cell a, Cell b) { return a < b ? b : a; }
+
+  TILEOPS_HOST_DEVICE Cell encode(Value value) const {
+    const Cell key = toggle_magnitude(bit_cast<Cell>(value)) ^ kSign ^ flip_;
+    if constexpr (std::is_floating_point_v<Value>) return value != value ? ~Cell{0} : key;
+    return key;
+  }
+
+  TILEOPS_HOST_DEVICE Value decode(Cell key) const {
+    return bit_cast<Value>(toggle_magnitude(key ^ kSign ^ flip_));
+  }
+
+  TILEOPS_HOST_DEVICE Wide wide() const { return *this; }
+  TILEOPS_HOST_DEVICE static Cell widen(Cell cell) { return cell; }
+
+ private:
+  static constexpr int kTopBit = 8 * sizeof(Cell) - 1;
+  static constexpr Cell kSign = Cell{1} << kTopBit;
+
+  // Negative floats grow downwards; this puts them in the order of two's complement, and back.
+  TILEOPS_HOST_DEVICE static Cell toggle_magnitude(Cell bits) {
+    if constexpr (std::is_integral_v<Value>) return bits;
+    return bits ^ ((Cell{0} - (bits >> kTopBit)) & ~kSign);
+  }
+
+  Cell flip_;
+};
+
+// A back end widens a 32-bit cell before more entries than this have reached it. That keeps a
+// float32 sum from stalling, and counts and sums of bytes exact.
+inline constexpr int64_t kMaxEntriesPerNarrowCell = int64_t{1} << 22;
+
+inline bool is_extreme(Reduce reduce) { return reduce == Reduce::kMax || reduce == Reduce::kMin; }
+inline bool multiplies(Reduce reduce) { return reduce == Reduce::kProd || reduce == Reduce::kDiv; }
+
+// Whether the result depends on more than the combined cell can tell.
+inline bool needs_counts(Reduce reduce, Initial initial, DType values) {
+  if (reduce == Reduce::kMean) return true;
+  if (!is_extreme(reduce)) return initial == Initial::kFallback;
+  const bool may_equal_identity = !is_float(values) && width_of(values) >= 4;
+  return may_equal_identity && initial != Initial::kOperand;
+}
+
+inline bool needs_64_bits(const Scatter& call) {
+  if (call.values.data == nullptr) return false;
+  const int value_width = width_of(call.values.type);
+  if (value_width == 8) return true;
+  if (is_float(call.target.type)) return call.target.type == DType::kFloat64;
+  if (is_extreme(call.reduce)) return call.values.type == DType::kUInt32;
+  const bool may_wrap = call.target.type != DType::kInt64 && call.reduce != Reduce::kMean;
+  return !may_wrap && (value_width > 1 || multiplies(call.reduce));
+}
+
+// Calls visit(reducer) with the one of twelve reducers that serves `call`.
+template <class Visit>
+auto with_reducer(const Scatter& call, Visit&& visit) {
+  const auto with_value = [&](auto value) {
+    using Value = decltype(value);
+    if (is_extreme(call.reduce)) return visit(Extreme<Value>(call.reduce == Reduce::kMin));
+    return multiplies(call.reduce) ? visit(Product<Value>{}) : visit(Sum<Value>{});
+  };
+  const bool wide = needs_64_bits(call);
+  if (is_float(call.target.type)) return wide ? with_value(double{}) : with_value(float{});
+  return wide ? with_value(int64_t{}) : with_value(std::int32_t{});
+}
+
+// The cell of the entry at `point`.
+template <class Reducer>
+TILEOPS_HOST_DEVICE auto cell_at(const Scatter& call, const Reducer& reducer, Point point) {
+  using Value = typename Reducer::Value;
+  if (call.values.data == nullptr) return reducer.encode(1);
+  return reducer.encode(call.values.load<Value>(call.layout.offset(kValues, point)));
+}
+
+}  // namespace torch_tileops

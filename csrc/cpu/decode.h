@@ -1,0 +1,66 @@
+// Turns a run of any index or value type into the one form that the inner loops take.
+#pragma once
+
+#include <cstddef>
+
+#include "core/reducers.h"
+#include "cpu/runs.h"
+#include "cpu/simd.h"
+
+namespace torch_tileops::cpu {
+
+// Whether every index of a run is in range.
+bool is_in_range(const Layout& layout, Run run);
+
+// Each entry's bin as a row of the `window`. Entries outside it, and those with a bad index, get
+// row `spare`, which is at least the window's size. Returns whether there was a bad one.
+bool decode_rows(const Layout& layout, Run run, Range window, uint32_t spare, uint32_t* rows);
+
+// Each entry's distance from bin 0 in the target, or kNoBin. Returns whether there was a bad one.
+bool decode_target_offsets(const Layout& layout, Run run, int64_t* offsets);
+
+// Calls visit(i, data[i * stride]), in a loop that vectorises if the stride is 1.
+template <class T, class Visit>
+void for_each_strided(const T* data, int64_t stride, int count, Visit visit) {
+  if (stride == 1) {
+    vectorized([=] {
+      for (int i = 0; i < count; ++i) visit(i, data[i]);
+    });
+  } else {
+#pragma GCC unroll 4
+    for (int i = 0; i < count; ++i) visit(i, data[i * stride]);
+  }
+}
+
+// `count` rows of `width` elements.
+struct Block {
+  int64_t offset;
+  int count;
+  int64_t stride;
+  int width;
+  int64_t row_stride;
+
+  bool is_dense() const { return stride == width && (width == 1 || row_stride == 1); }
+};
+
+// Encodes a block of values, densely, for `reducer`.
+template <class Reducer>
+void encode_values(const Buffer& values, Block block, Reducer reducer,
+                   typename Reducer::Cell* cells) {
+  using Value = typename Reducer::Value;
+  if (block.is_dense()) block = {block.offset, 1, 0, block.count * block.width, 1};
+  if (block.width == 1) block = {block.offset, 1, 0, block.count, block.stride};
+  with_type_for<Value>(values.type, [&](auto type) {
+    using T = decltype(type);
+    if constexpr (sizeof(T) <= sizeof(Value)) {
+      for (std::ptrdiff_t row = 0; row < block.count; ++row) {
+        auto* out = cells + row * block.width;
+        for_each_strided(values.as<const T>() + block.offset + row * block.stride, block.row_stride,
+                         block.width,
+                         [=](int i, T value) { out[i] = reducer.encode(convert<Value>(value)); });
+      }
+    }
+  });
+}
+
+}  // namespace torch_tileops::cpu

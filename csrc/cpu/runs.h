@@ -1,0 +1,75 @@
+// How the CPU goes through a layout: in runs of entries that one stride connects, short enough for
+// their decoded form to stay in the L1 cache.
+#pragma once
+
+#include <tileops/arithmetic.h>
+
+#include <algorithm>
+
+#include "core/backend.h"
+
+namespace torch_tileops::cpu {
+
+inline constexpr int kMaxRun = 1024;
+
+struct Run {
+  Point first;
+  int count;
+};
+
+struct Range {
+  int64_t begin, end;
+
+  int64_t size() const { return end - begin; }
+};
+
+// Piece `number` of 0..total, cut into lengths of `length`.
+inline Range piece(int64_t total, int64_t length, int64_t number) {
+  return {std::min(number * length, total), std::min((number + 1) * length, total)};
+}
+
+// Share `number` of 0..total, dealt out to `takers`.
+inline Range share(int64_t total, int64_t takers, int64_t number) {
+  return piece(total, tileops::div_ceil(total, takers), number);
+}
+
+// As many threads as `elements` of work are worth waking.
+inline int workers_for(int64_t elements, const Context& context) {
+  constexpr int64_t kGrain = 16384;
+  return static_cast<int>(std::clamp<int64_t>(elements / kGrain, 1, context.threads()));
+}
+
+// The inner axes as `count` columns with an index of their own, each a row of `width` elements that
+// share it.
+struct Columns {
+  int64_t count;
+  int64_t width = 1;
+  const Axis* row_axis = nullptr;
+
+  explicit Columns(const Layout& layout) : count(layout.inner.size.value()) {
+    if (layout.inner.rank() == 0) return;
+    const Axis& last = layout.axes[layout.inner.end - 1];
+    if (last.moves_index()) return;
+    row_axis = &last;
+    width = last.size.value();
+    count /= width;
+  }
+
+  int64_t row_stride(Operand operand) const {
+    return row_axis != nullptr ? row_axis->stride[operand] : 1;
+  }
+};
+
+// Calls visit(first step, count) for runs of at most `longest` that cover `steps`.
+template <class Visit>
+void for_each_run(const Layout& layout, Range steps, int64_t longest, Visit visit) {
+  const Divisor& line = layout.step_axis().size;
+  for (int64_t step = steps.begin; step < steps.end;) {
+    const int64_t left_in_line = line.value() - line.divide(step).remainder;
+    const int64_t count = std::min({longest, steps.end - step, left_in_line});
+    visit(step, static_cast<int>(count));
+    step += count;
+  }
+}
+
+}  // namespace torch_tileops::cpu

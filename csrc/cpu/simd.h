@@ -1,0 +1,42 @@
+// Vector instructions, chosen at run time.
+#pragma once
+
+#include <cstdlib>
+#include <string_view>
+
+namespace torch_tileops::cpu {
+
+#if defined(__x86_64__)
+
+// ATEN_CPU_CAPABILITY=default holds these kernels to the baseline, as it does PyTorch's.
+inline bool uses_avx2() {
+  static const bool uses = [] {
+    const char* cap = std::getenv("ATEN_CPU_CAPABILITY");
+    const bool is_capped = cap != nullptr && std::string_view(cap) == "default";
+    return !is_capped && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+  }();
+  return uses;
+}
+
+// Inlining the loop here compiles it a second time, without a second copy of the file, and without
+// AVX2 leaking into a function that the baseline shares.
+template <class Loop>
+__attribute__((target("avx2,bmi2"), flatten)) auto with_avx2(const Loop& loop) {
+  return loop();
+}
+
+template <class Loop>
+auto vectorized(const Loop& loop) {
+  return uses_avx2() ? with_avx2(loop) : loop();
+}
+
+#else
+
+template <class Loop>
+auto vectorized(const Loop& loop) {
+  return loop();
+}
+
+#endif
+
+}  // namespace torch_tileops::cpu

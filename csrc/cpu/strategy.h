@@ -1,0 +1,38 @@
+// How threads divide a scatter, so that each reduces into a table of its own.
+#pragma once
+
+#include "cpu/runs.h"
+
+namespace torch_tileops::cpu {
+
+// Rows up to this wide have unrolled loops, and can have copies.
+inline constexpr int kMaxNarrowWidth = 4;
+
+// The cells that one table stands for.
+struct Job {
+  int64_t outer;
+  Range columns;
+  Range elements;  // Of each column's row.
+  Range bins;
+};
+
+// A table is [column, row, copy, element]. Its last row takes the entries that have no bin in it.
+struct TableShape {
+  Columns all;
+  int64_t columns = 1;
+  int64_t rows = 1;
+  int64_t copies = 1;
+  int64_t width = 1;
+  int64_t jobs = 1;
+  int splits = 1;  // Tables per job, each for a share of the walk.
+  int workers = 1;
+
+  TableShape(const Layout& layout, const Context& context);
+
+  int64_t column_cells() const { return (rows + 1) * copies * width; }
+  int64_t cells() const { return columns * column_cells(); }
+  Job job(const Layout& layout, int64_t number) const;
+  const char* name(const Layout& layout) const;
+};
+
+}  // namespace torch_tileops::cpu

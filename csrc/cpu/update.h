@@ -1,0 +1,61 @@
+// The inner loops of a scatter: a decoded run goes into a thread's own table of wide cells.
+#pragma once
+
+#include <cstddef>
+
+#include "cpu/simd.h"
+
+namespace torch_tileops::cpu {
+
+// Consecutive entries go to different copies of a small table. Otherwise entries of one bin would
+// each wait for the store of the one before.
+inline constexpr int kCopies = 8;
+
+// Stands in for the values of a count.
+struct Ones {
+  int operator[](std::ptrdiff_t /*entry*/) const { return 1; }
+};
+
+// `table` is [row, copy, width], and `values` is dense.
+template <class Reducer, int kTableCopies, int kWidth, class Row, class Values>
+void update_narrow(typename Reducer::Wide::Cell* __restrict table, const Row* __restrict rows,
+                   Values values, std::ptrdiff_t count) {
+  const auto update = [&](std::size_t row, int copy, std::ptrdiff_t entry) {
+    auto* cells = table + (row * kTableCopies + copy % kTableCopies) * kWidth;
+    for (int i = 0; i < kWidth; ++i) {
+      cells[i] = Reducer::Wide::combine(cells[i], Reducer::widen(values[entry * kWidth + i]));
+    }
+  };
+  std::ptrdiff_t entry = 0;
+  for (; entry + kCopies <= count; entry += kCopies) {
+    // All rows first, and in scalar registers: then no load waits to learn where a store goes.
+    std::size_t ahead[kCopies];
+#pragma GCC unroll 8
+    for (int copy = 0; copy < kCopies; ++copy) {
+      ahead[copy] = rows[entry + copy];
+      asm volatile("" : "+r"(ahead[copy]));
+    }
+#pragma GCC unroll 8
+    for (int copy = 0; copy < kCopies; ++copy) update(ahead[copy], copy, entry + copy);
+  }
+  for (; entry < count; ++entry) update(rows[entry], 0, entry);
+}
+
+// `table` is [row, table_width]. Entries of row `spare` are passed over.
+template <class Reducer>
+void update_wide(typename Reducer::Wide::Cell* table, std::ptrdiff_t table_width,
+                 const std::uint32_t* rows, std::uint32_t spare,
+                 const typename Reducer::Cell* values, std::ptrdiff_t stride, int width, int count) {
+  vectorized([=] {
+    for (std::ptrdiff_t entry = 0; entry < count; ++entry) {
+      if (rows[entry] == spare) continue;
+      auto* __restrict cells = table + rows[entry] * table_width;
+      const auto* __restrict row = values + entry * stride;
+      for (int i = 0; i < width; ++i) {
+        cells[i] = Reducer::Wide::combine(cells[i], Reducer::widen(row[i]));
+      }
+    }
+  });
+}
+
+}  // namespace torch_tileops::cpu

@@ -1,0 +1,53 @@
+#include "gpu/device.h"
+#include "gpu/kernels.h"
+#include "gpu/runtime.h"
+
+namespace torch_tileops {
+namespace gpu {
+namespace {
+
+Partials reduce(const Scatter& call, const std::optional<TableShape>& table, Context& context) {
+  if (!table) return reduce_in_global_memory(call, context);
+  switch (table->reading) {
+    case Reading::kPacked: return reduce_in_packed_tables(call, *table, context);
+    case Reading::kCounted: return count_in_tables(call, *table, context);
+    default: return reduce_in_strided_tables(call, *table, context);
+  }
+}
+
+class GpuBackend final : public Backend {
+ public:
+  Outcome scatter(const Scatter& call, Context& context) override {
+    const auto table = choose_table(call, Device::get(context.device()).limits);
+    finish(call, reduce(call, table, context), context);
+    return {table ? name_of(*table) : "global"};
+  }
+
+  Outcome gather(const Gather& call, Context& context) override {
+    gather_entries(call, context);
+    return {"gather"};
+  }
+
+  std::optional<BadIndex> check(const Layout& layout, Context& context) override {
+    check_entries(layout, context);
+    return std::nullopt;
+  }
+
+  DeferredErrors* deferred_errors() override { return &device_errors(); }
+
+  void require_device() override {
+    int count = 0;
+    const std::string action = std::string("find an ") + runtime::kVendor + " GPU";
+    check_status(GPU_API(GetDeviceCount)(&count), action.c_str());
+  }
+};
+
+}  // namespace
+}  // namespace gpu
+
+Backend& gpu_backend() {
+  static auto* backend = new gpu::GpuBackend;  // still needed while the process exits
+  return *backend;
+}
+
+}  // namespace torch_tileops

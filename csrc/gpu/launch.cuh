@@ -1,0 +1,60 @@
+// Starting kernels, and the loop that most of them share.
+#pragma once
+
+#include <tileops/tileops.h>
+
+#include <algorithm>
+
+#include "gpu/device.h"
+#include "gpu/runtime.h"
+
+namespace torch_tileops::gpu {
+
+// One call's view of its GPU.
+class Launcher {
+ public:
+  static constexpr int kLoopThreads = 256;
+
+  explicit Launcher(Context& context)
+      : device_(Device::get(context.device())), stream_(static_cast<Stream>(context.stream())) {}
+
+  const DeviceLimits& limits() const { return device_.limits; }
+  ErrorSink errors(bool wanted) const { return wanted ? device_.errors : ErrorSink{}; }
+
+  template <class Kernel, class... Args>
+  void run(Kernel kernel, int64_t blocks, int threads, int shared_bytes,
+           const Args&... args) const {
+    // Always the full limit: the setting is the kernel's, and other threads launch it too.
+    if (shared_bytes > kSharedBytesWithoutAsking) {
+      check_status(runtime::allow_shared_bytes(kernel, limits().shared_bytes),
+                   "reserve shared memory");
+    }
+    runtime::enqueue(kernel, static_cast<unsigned>(blocks), threads, shared_bytes, stream_,
+                     args...);
+    check_status(GPU_API(GetLastError)(), "launch a kernel");
+  }
+
+  // For a kernel that calls for_each_item(items, ...).
+  template <class Kernel, class... Args>
+  void run_over(int64_t items, Kernel kernel, const Args&... args) const {
+    const int64_t blocks = tileops::div_ceil<int64_t>(items, kLoopThreads);
+    run(kernel, std::min<int64_t>(blocks, kLoopBlocksPerProcessor * limits().processors),
+        kLoopThreads, 0, args...);
+  }
+
+ private:
+  static constexpr int kSharedBytesWithoutAsking = 48 * 1024;
+  static constexpr int64_t kLoopBlocksPerProcessor = 32;  // a few waves, so that none idles long
+
+  const Device& device_;
+  Stream stream_;
+};
+
+template <class Body>
+TILEOPS_DEVICE void for_each_item(int64_t items, Body body) {
+  const int64_t threads = tileops::block_dim_x();
+  const int64_t first = tileops::block_idx_x() * threads + tileops::thread_idx_x();
+  for (int64_t item = first; item < items; item += tileops::grid_dim_x() * threads) body(item);
+}
+
+}  // namespace torch_tileops::gpu

@@ -1,0 +1,60 @@
+// The choice of a scatter strategy: a pure function of shapes, types and the device's limits.
+// It never sees the data, so every strategy has to bear any skew.
+#pragma once
+
+#include <optional>
+
+#include "core/calls.h"
+
+namespace torch_tileops::gpu {
+
+struct DeviceLimits {
+  int processors;
+  int wave_size;
+  int shared_bytes;  // per block
+};
+
+// How a block reads its entries.
+enum class Reading : std::uint8_t {
+  kStrided,  // One element per load; any layout.
+  kPacked,   // kValuePack consecutive elements per load.
+  kCounted,  // kCountPackBytes of a narrow index per load, and no values.
+};
+
+inline constexpr int kValuePack = 4;
+inline constexpr int kCountPackBytes = 16;
+inline constexpr int kMaxTableThreads = 1024;
+inline constexpr int kBanks = 32;  // of shared memory, at either wave width
+
+// How the blocks of a table strategy divide a scatter. A block takes one outer slice, a tile of
+// inner columns, a window of bins and a split of the walk, and reduces them in shared memory.
+struct TableShape {
+  Reading reading;
+  int threads;
+  int tile_shift;  // log2 of the columns in a tile
+  int slots;       // Cells per bin, a power of two. Thread t uses slot t % slots.
+  int rows;        // Bins in a window.
+  int hot_rows;    // How many crowded bins can get kBanks slots more.
+  int regular_cells;  // Those rows, and one more for the entries that have no bin in the window.
+  int cells;          // With the hot rows.
+  int shared_bytes;
+  Divisor windows, tiles, splits;
+  int64_t split_length;
+
+  TILEOPS_HOST_DEVICE int tile() const { return 1 << tile_shift; }
+  // Then no two threads share a cell, and none needs an atomic.
+  TILEOPS_HOST_DEVICE bool is_private() const { return slots == threads; }
+};
+
+// What follows a table's cells in shared memory, ahead of one byte per row if it has hot rows.
+struct TableFlags {
+  uint32_t hot_rows_taken;
+  uint32_t met_bad_index;
+};
+
+// Nothing if the scatter is better off with atomics on global memory.
+std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& limits);
+
+const char* name_of(const TableShape& shape);
+
+}  // namespace torch_tileops::gpu

@@ -1,0 +1,185 @@
+// A block's bins in shared memory.
+//
+// Each bin of the window is a row of `slots` cells, and a thread always uses the same slot. With 32
+// slots or more a wave meets no bank conflict, and with a slot per thread nobody needs an atomic.
+// Where only a few slots fit, the bins that crowd a sample of the entries get a spare row of 32.
+#pragma once
+
+#include <tileops/tileops.h>
+
+#include "gpu/combine.cuh"
+#include "gpu/strategy.h"
+
+namespace torch_tileops::gpu {
+
+// Bins are few here, so 32 bits number them; anything from `layout.bins` up is no bin.
+inline constexpr uint32_t kNoTableBin = ~uint32_t{0};
+
+template <class Reducer>
+class Table {
+ public:
+  using Cell = typename Reducer::Cell;
+
+  TILEOPS_DEVICE Table(const TableShape& shape, Reducer reducer, uint32_t first_bin)
+      : shape_(shape),
+        reducer_(reducer),
+        first_bin_(first_bin),
+        slot_(tileops::thread_idx_x() & (shape.slots - 1)) {}
+
+  // The whole block calls this first. sample() is the bin of an entry of this thread's choosing.
+  template <class Sample>
+  TILEOPS_DEVICE void prepare(Sample sample) {
+    if (tileops::thread_idx_x() == 0) flags() = {};
+    if (shape_.hot_rows > 0) find_hot_rows(row_of(sample()));
+    for_each_in_block(shape_.cells, [&](int cell) { cells()[cell] = Reducer::identity(); });
+    tileops::sync_block();
+  }
+
+  // Uses `values` as scratch.
+  template <int kCount>
+  TILEOPS_DEVICE void add(const uint32_t (&bins)[kCount], Cell (&values)[kCount]) {
+    uint32_t places[kCount];
+    TILEOPS_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      highest_bin_ = tileops::maximum(highest_bin_, bins[i]);
+      places[i] = row_of(bins[i]);
+    }
+    if (has_hot_rows_) {
+      TILEOPS_UNROLL
+      for (uint32_t& place : places) place = place_with_hot_rows(place);
+    } else {
+      TILEOPS_UNROLL
+      for (uint32_t& place : places) place = place_in(place);
+    }
+    if (shape_.is_private()) {
+      TILEOPS_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        cells()[places[i]] = Reducer::combine(cells()[places[i]], values[i]);
+      }
+    } else {
+      add_atomically(places, values);
+    }
+  }
+
+  TILEOPS_DEVICE void count(uint32_t bin) {
+    highest_bin_ = tileops::maximum(highest_bin_, bin);
+    atomic_combine(reducer_, cells() + place_in(row_of(bin)), Cell{1}, MemoryScope::kBlock);
+  }
+
+  // The whole block calls this after adding. Tells whether any thread met a bin beyond `bins`.
+  TILEOPS_DEVICE bool close(uint32_t bins) {
+    if (highest_bin_ >= bins) tileops::atomic_max(&flags().met_bad_index, 1U, kRelaxed, kBlock);
+    tileops::sync_block();
+    return tileops::wave_read_first_lane(flags().met_bad_index) != 0;
+  }
+
+  // The whole block calls this last: emit(bin, column in the tile, cell) for each row and column.
+  template <class Emit>
+  TILEOPS_DEVICE void fold(Emit emit) const {
+    // Consecutive threads read consecutive cells, and shuffles merge what belongs to one column.
+    const int wave = tileops::wave_size();
+    const int span = tileops::minimum(shape_.slots, tileops::maximum(wave, shape_.tile()));
+    const int first_slot = tileops::thread_idx_x() & (span - 1);
+    const int rows_at_once = shape_.threads / span;
+    const int own_row = tileops::thread_idx_x() / span;
+    for (int first_row = 0; first_row < shape_.rows; first_row += rows_at_once) {
+      const int row = first_row + own_row;
+      Cell cell = row < shape_.rows ? fold_slots(row, first_slot, span) : Reducer::identity();
+      cell = tileops::wave_reduce(
+          cell, [](Cell a, Cell b) { return Reducer::combine(a, b); }, span, shape_.tile());
+      if (row < shape_.rows && first_slot < shape_.tile()) emit(first_bin_ + row, first_slot, cell);
+    }
+  }
+
+ private:
+  static constexpr MemoryOrder kRelaxed = MemoryOrder::kRelaxed;
+  static constexpr MemoryScope kBlock = MemoryScope::kBlock;
+
+  TILEOPS_DEVICE static Cell* cells() {
+    return reinterpret_cast<Cell*>(tileops::dynamic_shared_memory());
+  }
+  TILEOPS_DEVICE TableFlags& flags() const {
+    return *reinterpret_cast<TableFlags*>(cells() + shape_.cells);
+  }
+  // Per row: 0, or the number of its spare row from 1 on.
+  TILEOPS_DEVICE std::uint8_t* spare_rows() const {
+    return reinterpret_cast<std::uint8_t*>(&flags() + 1);
+  }
+
+  template <class Body>
+  TILEOPS_DEVICE void for_each_in_block(int count, Body body) const {
+    for (int i = tileops::thread_idx_x(); i < count; i += shape_.threads) body(i);
+  }
+
+  // Whatever lies outside the window lands in the extra row, without a branch.
+  TILEOPS_DEVICE uint32_t row_of(uint32_t bin) const {
+    return tileops::minimum<uint32_t>(bin - first_bin_, shape_.rows);
+  }
+  TILEOPS_DEVICE uint32_t place_in(uint32_t row) const { return row * shape_.slots + slot_; }
+  TILEOPS_DEVICE uint32_t start_of_spare(uint32_t spare) const {
+    return shape_.regular_cells + (spare - 1) * kBanks;
+  }
+  TILEOPS_DEVICE uint32_t place_with_hot_rows(uint32_t row) const {
+    const uint32_t spare = spare_rows()[row];
+    return spare != 0 ? start_of_spare(spare) + tileops::thread_idx_x() % kBanks : place_in(row);
+  }
+
+  // Counts the block's sample in the cells, which are not in use yet. The threshold is such that
+  // no more rows can reach it than there are spares.
+  TILEOPS_DEVICE void find_hot_rows(uint32_t row) {
+    auto* hits = reinterpret_cast<uint32_t*>(cells());
+    for_each_in_block(shape_.rows + 1, [&](int i) {
+      hits[i] = 0;
+      spare_rows()[i] = 0;
+    });
+    tileops::sync_block();
+    const uint32_t threshold = shape_.threads / (shape_.hot_rows + 1) + 1;
+    if (row < static_cast<uint32_t>(shape_.rows) &&
+        tileops::atomic_add(hits + row, 1U, kRelaxed, kBlock) + 1 == threshold) {
+      spare_rows()[row] = tileops::atomic_add(&flags().hot_rows_taken, 1U, kRelaxed, kBlock) + 1;
+    }
+    tileops::sync_block();
+    has_hot_rows_ = tileops::wave_read_first_lane(flags().hot_rows_taken) != 0;
+  }
+
+  // A run of entries in one bin is merged in registers, and costs one atomic.
+  template <int kCount>
+  TILEOPS_DEVICE void add_atomically(const uint32_t (&places)[kCount], Cell (&values)[kCount]) {
+    const uint32_t discarded = place_in(shape_.rows);
+    TILEOPS_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const int next = tileops::minimum(i + 1, kCount - 1);
+      const bool run_goes_on = next != i && places[next] == places[i];
+      if (next != i) {
+        values[next] = Reducer::combine(values[next], run_goes_on ? values[i] : Reducer::identity());
+      }
+      if (!run_goes_on & (places[i] != discarded)) {
+        atomic_combine(reducer_, cells() + places[i], values[i], kBlock);
+      }
+    }
+  }
+
+  TILEOPS_DEVICE Cell fold_slots(int row, int first_slot, int span) const {
+    Cell result = Reducer::identity();
+    const auto fold_from = [&](const Cell* start, int slots) {
+      TILEOPS_NO_UNROLL
+      for (int slot = first_slot; slot < slots; slot += span) {
+        result = Reducer::combine(result, start[slot]);
+      }
+    };
+    fold_from(cells() + row * shape_.slots, shape_.slots);
+    if (has_hot_rows_ && spare_rows()[row] != 0) {
+      fold_from(cells() + start_of_spare(spare_rows()[row]), kBanks);
+    }
+    return result;
+  }
+
+  const TableShape& shape_;
+  Reducer reducer_;
+  uint32_t first_bin_;
+  uint32_t slot_;
+  uint32_t highest_bin_ = 0;
+  bool has_hot_rows_ = false;
+};
+
+}  // namespace torch_tileops::gpu

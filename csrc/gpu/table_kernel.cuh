@@ -1,0 +1,136 @@
+// The kernel for few bins: each block reduces its share of the entries in shared memory, and writes
+// its table out as one partial result.
+#pragma once
+
+#include "gpu/kernels.h"
+#include "gpu/launch.cuh"
+#include "gpu/readers.cuh"
+#include "gpu/report.cuh"
+
+namespace torch_tileops::gpu {
+
+// The part of a scatter that falls to one block, and within it to one thread.
+struct Share {
+  int64_t outer, split, first_column, begin, end;
+  uint32_t first_bin;
+  int64_t column;  // This thread's. The last tile may reach beyond the inner axes.
+  int lane;        // Its place among the `lanes` threads that walk that column.
+  int lanes;
+
+  // Blocks that read the same memory are neighbours, so that they meet in the L2 cache.
+  TILEOPS_DEVICE Share(const Layout& layout, const TableShape& shape) {
+    const auto window = shape.windows.divide(tileops::block_idx_x());
+    const auto tile = shape.tiles.divide(window.quotient);
+    const auto slice = shape.splits.divide(tile.quotient);
+    outer = slice.quotient;
+    split = slice.remainder;
+    first_column = tile.remainder << shape.tile_shift;
+    begin = split * shape.split_length;
+    end = tileops::minimum(begin + shape.split_length, layout.length());
+    first_bin = static_cast<uint32_t>(window.remainder) * shape.rows;
+    column = first_column + (tileops::thread_idx_x() & (shape.tile() - 1));
+    lane = tileops::thread_idx_x() >> shape.tile_shift;
+    lanes = shape.threads >> shape.tile_shift;
+  }
+
+  TILEOPS_DEVICE bool has_column(const Layout& layout) const {
+    return column < layout.inner.size.value();
+  }
+  TILEOPS_DEVICE Point at(int64_t step) const { return {outer, step, column}; }
+};
+
+// The steps of a share that can be read in whole, aligned packs.
+struct PackedSteps {
+  int64_t begin, end;
+};
+
+template <int kPack>
+TILEOPS_DEVICE PackedSteps packed_steps(const Layout& layout, const Share& share) {
+  if (layout.walk.rank() > 1) return {share.end, share.end};  // no stride leads to the next step
+  const Buffer& index = layout.parts[0].values;
+  const uint64_t phase = reinterpret_cast<std::uintptr_t>(index.data) / width_of(index.type) +
+                         layout.offset(kIndex, share.at(share.begin));
+  const auto begin = tileops::minimum<int64_t>(share.begin + (0 - phase) % kPack, share.end);
+  return {begin, share.end - (share.end - begin) % kPack};
+}
+
+template <class Reader, class Reducer>
+TILEOPS_DEVICE void add_share(const Scatter& call, Reducer reducer, const Share& share,
+                              Table<Reducer>& table) {
+  constexpr int kPack = Reader::kPack;
+  constexpr int kDepth = Reader::kFullDepth;
+  const PackedSteps packed = packed_steps<kPack>(call.layout, share);
+  const int64_t packed_count = packed.end - packed.begin;
+
+  TILEOPS_NO_UNROLL
+  for (int64_t loose = share.begin + share.lane; loose < share.end - packed_count;
+       loose += share.lanes) {
+    const Point point = share.at(loose < packed.begin ? loose : loose + packed_count);
+    const uint32_t bin[] = {static_cast<uint32_t>(call.layout.bin_at(point))};
+    typename Reducer::Cell cell[] = {cell_at(call, reducer, point)};
+    table.add(bin, cell);
+  }
+
+  const Reader reader(call, reducer, share.at(0));
+  const int gap = share.lanes * kPack;
+  int64_t step = packed.begin + share.lane * kPack;
+  TILEOPS_NO_UNROLL
+  for (; step + (kDepth - 1) * gap < packed.end; step += kDepth * gap) {
+    reader.template read<kDepth>(step, gap, table);
+  }
+  TILEOPS_NO_UNROLL
+  for (; step < packed.end; step += gap) reader.template read<1>(step, gap, table);
+}
+
+// The hot loop only notes that there was a bad index; this second look finds it.
+TILEOPS_DEVICE void report_share(const Layout& layout, const Share& share, ErrorSink errors) {
+  TILEOPS_NO_UNROLL
+  for (int64_t step = share.begin + share.lane; step < share.end && accepts_report(errors);
+       step += share.lanes) {
+    if (layout.bin_at(share.at(step)) == kNoBin) report(errors, layout, share.at(step));
+  }
+}
+
+// `partials` is [split, outer, bin, inner].
+template <class Reducer, class Reader>
+__global__ void __launch_bounds__(kMaxTableThreads, 1)
+    table_kernel(const TILEOPS_GRID_CONSTANT Scatter call,
+                 const TILEOPS_GRID_CONSTANT TableShape shape, Reducer reducer,
+                 typename Reducer::Cell* partials, ErrorSink errors) {
+  const Layout& layout = call.layout;
+  const Share share(layout, shape);
+  const int64_t bins = layout.bins.value();
+  const int64_t inner = layout.inner.size.value();
+
+  Table<Reducer> table(shape, reducer, share.first_bin);
+  table.prepare([&] {
+    const auto length = static_cast<uint32_t>(share.end - share.begin);
+    const int64_t step = share.begin + tileops::thread_idx_x() * length / shape.threads;
+    return share.has_column(layout) ? static_cast<uint32_t>(layout.bin_at(share.at(step)))
+                                    : kNoTableBin;
+  });
+  if (share.has_column(layout)) add_share<Reader>(call, reducer, share, table);
+  if (table.close(static_cast<uint32_t>(bins)) && share.has_column(layout)) {
+    report_share(layout, share, errors);
+  }
+
+  partials += share.split * layout.cells() + share.outer * bins * inner + share.first_column;
+  table.fold([&](int64_t bin, int column, auto cell) {
+    if (bin < bins && share.first_column + column < inner) partials[bin * inner + column] = cell;
+  });
+}
+
+template <class Reader, class Reducer>
+Partials reduce_in_tables(const Scatter& call, const TableShape& shape, Reducer reducer,
+                          Context& context) {
+  const int64_t splits = shape.splits.value();
+  auto* partials = context.allocate<typename Reducer::Cell>(splits * call.layout.cells());
+  const int64_t blocks =
+      call.layout.outer.size.value() * splits * shape.tiles.value() * shape.windows.value();
+  const Launcher launcher(context);
+  launcher.run(table_kernel<Reducer, Reader>, blocks, shape.threads, shape.shared_bytes, call,
+               shape, reducer, partials, launcher.errors(call.report_bad_index));
+  return {partials, splits, false};
+}
+
+}  // namespace torch_tileops::gpu

@@ -1,0 +1,22 @@
+// Qualifiers that let one source serve nvcc, HIP and a plain host compiler.
+#pragma once
+
+#if defined(__HIP__)
+#include <hip/hip_runtime.h>
+#endif
+
+#if defined(__CUDACC__) || defined(__HIP__)
+#define TILEOPS_DEVICE __device__ __forceinline__
+#define TILEOPS_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define TILEOPS_DEVICE inline
+#define TILEOPS_HOST_DEVICE inline
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define TILEOPS_UNROLL _Pragma("unroll")
+#define TILEOPS_NO_UNROLL _Pragma("unroll 1")
+#else
+#define TILEOPS_UNROLL
+#define TILEOPS_NO_UNROLL
+#endif

@@ -1,0 +1,9 @@
+// The tileops device library: header-only C++17, the same source under nvcc and HIP.
+#pragma once
+
+#include <tileops/arithmetic.h>
+#include <tileops/atomics.h>
+#include <tileops/bits.h>
+#include <tileops/divisor.h>
+#include <tileops/launch.h>
+#include <tileops/wave.h>

@@ -1,0 +1,177 @@
+#include "ops/arguments.h"
+
+#include <ATen/core/Formatting.h>
+
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <utility>
+
+namespace torch_tileops::ops {
+namespace {
+
+constexpr std::pair<std::string_view, Reduce> kReductions[] = {
+    {"sum", Reduce::kSum},  {"add", Reduce::kSum},  {"mean", Reduce::kMean}, {"prod", Reduce::kProd},
+    {"mul", Reduce::kProd}, {"amax", Reduce::kMax}, {"max", Reduce::kMax},   {"amin", Reduce::kMin},
+    {"min", Reduce::kMin},  {"sub", Reduce::kSub},  {"div", Reduce::kDiv},
+};
+
+std::string_view name_of(Reduce reduce) {
+  for (const auto& [name, known] : kReductions) {
+    if (known == reduce) return name;
+  }
+  return "";
+}
+
+std::optional<DType> find_kernel_type(at::ScalarType type) {
+  switch (type) {
+    case at::kChar: return DType::kInt8;
+    case at::kBool:
+    case at::kByte: return DType::kUInt8;
+    case at::kShort: return DType::kInt16;
+    case at::kUInt16: return DType::kUInt16;
+    case at::kInt: return DType::kInt32;
+    case at::kUInt32: return DType::kUInt32;
+    case at::kLong: return DType::kInt64;
+    case at::kHalf: return DType::kFloat16;
+    case at::kBFloat16: return DType::kBFloat16;
+    case at::kComplexFloat:
+    case at::kFloat: return DType::kFloat32;
+    case at::kComplexDouble:
+    case at::kDouble: return DType::kFloat64;
+    default: return std::nullopt;
+  }
+}
+
+bool is_value_type(at::ScalarType type) {
+  return find_kernel_type(type) && type != at::kUInt16 && type != at::kUInt32;
+}
+
+constexpr const char* kValueTypes =
+    "float16, bfloat16, float32, float64, int8, uint8, int16, int32, int64, bool, complex64 or "
+    "complex128";
+
+bool float_holds(double value, DType type) {
+  return !std::isfinite(value) || with_type_for<double>(type, [&](auto element) {
+    if constexpr (std::is_integral_v<decltype(element)>) return false;
+    return std::isfinite(convert<double>(convert<decltype(element)>(value)));
+  });
+}
+
+bool integer_holds(const at::Scalar& value, at::ScalarType type) {
+  int64_t whole = 0;
+  if (value.isIntegral(/*includeBool=*/true)) {
+    if (value.type() == at::kUInt64) return false;
+    whole = value.toLong();
+  } else {
+    const double real = value.toComplexDouble().real();
+    if (real != std::floor(real) || real < -0x1p63 || real >= 0x1p63) return false;
+    whole = static_cast<int64_t>(real);
+  }
+  if (type == at::kBool) return whole == 0 || whole == 1;
+  return with_integer_type(kernel_type(type), [&](auto element) {
+    return static_cast<decltype(element)>(whole) == whole;
+  });
+}
+
+bool holds(at::ScalarType type, const at::Scalar& value) {
+  const c10::complex<double> number = value.toComplexDouble();
+  if (number.imag() != 0 && !at::isComplexType(type)) return false;
+  const DType element = kernel_type(type);
+  if (!is_float(element)) return integer_holds(value, type);
+  return float_holds(number.real(), element) && float_holds(number.imag(), element);
+}
+
+}  // namespace
+
+Reduce parse_reduce(std::string_view name, bool target_is_operand) {
+  for (const auto& [known, reduce] : kReductions) {
+    if (known != name) continue;
+    TORCH_CHECK_VALUE(target_is_operand || (reduce != Reduce::kSub && reduce != Reduce::kDiv),
+                      "reduce='", name, "' works only in scatter_reduce with include_self=True; ",
+                      "elsewhere reduce is 'sum', 'mean', 'prod', 'amax' or 'amin'");
+    return reduce;
+  }
+  C10_THROW_ERROR(ValueError,
+                  c10::str("reduce must be 'sum' ('add'), 'mean', 'prod' ('mul'), 'amax' ('max')",
+                           target_is_operand ? ", 'amin' ('min'), 'sub' or 'div'"
+                                             : " or 'amin' ('min')",
+                           ", but is '", name, "'"));
+}
+
+bool parse_out_of_range(std::string_view name) {
+  TORCH_CHECK_VALUE(name == "raise" || name == "skip",
+                    "out_of_range must be 'raise' or 'skip', but is '", name, "'");
+  return name == "raise";
+}
+
+std::string name_of(at::ScalarType type) {
+  return c10::str("torch.", c10::getDtypeNames(type).first);
+}
+
+std::string name_of_part(size_t part, bool is_tuple) {
+  return is_tuple ? c10::str("index[", part, "]") : "index";
+}
+
+DType kernel_type(at::ScalarType type) {
+  const std::optional<DType> found = find_kernel_type(type);
+  TORCH_INTERNAL_ASSERT(found.has_value());
+  return *found;
+}
+
+void check_index(TensorList index, bool is_tuple) {
+  const size_t most = is_tuple ? kMaxParts : 1;
+  TORCH_CHECK_VALUE(!index.empty() && index.size() <= most, "index must have ",
+                    is_tuple ? c10::str("1 to ", most, " parts") : "one part unless it is a tuple",
+                    ", but has ", index.size());
+  for (size_t part = 0; part < index.size(); ++part) {
+    const at::ScalarType type = index[part].scalar_type();
+    TORCH_CHECK_TYPE(find_kernel_type(type) && at::isIntegralType(type, /*includeBool=*/false),
+                     name_of_part(part, is_tuple),
+                     " must be int8, uint8, int16, uint16, int32, uint32 or int64, but is ",
+                     name_of(type));
+  }
+  check_same_device("index[0]", index[0], index, is_tuple);
+}
+
+void check_value_type(const char* name, const Tensor& values) {
+  TORCH_CHECK_TYPE(is_value_type(values.scalar_type()), name, " must be ", kValueTypes, ", but is ",
+                   name_of(values.scalar_type()));
+}
+
+void check_reduce_takes(Reduce reduce, at::ScalarType type) {
+  const auto require = [&](bool is_accepted, const char* accepted) {
+    TORCH_CHECK_TYPE(is_accepted, "reduce='", name_of(reduce), "' takes ", accepted,
+                     ", but src is ", name_of(type));
+  };
+  if (reduce == Reduce::kDiv) require(at::isFloatingType(type), "real floats");
+  if (reduce == Reduce::kMean || reduce == Reduce::kSub) require(type != at::kBool, "numbers");
+  if (reduce == Reduce::kProd || reduce == Reduce::kMax || reduce == Reduce::kMin) {
+    require(!at::isComplexType(type), "real numbers or bool");
+  }
+}
+
+void check_is_wider(at::ScalarType dtype, at::ScalarType src) {
+  TORCH_CHECK_TYPE(is_value_type(dtype), "dtype must be ", kValueTypes, ", but is ",
+                   name_of(dtype));
+  TORCH_CHECK_TYPE(
+      c10::promoteTypes(src, dtype) == dtype && at::isComplexType(src) == at::isComplexType(dtype),
+      "dtype must be src's type (", name_of(src),
+      ") or a wider one, and complex only if src is, but is ", name_of(dtype));
+}
+
+void check_fill_value(const at::Scalar& value, at::ScalarType type) {
+  if (value.isSymbolic()) return;  // checked when the traced program runs
+  TORCH_CHECK_VALUE(holds(type, value), "fill_value must be a number that ", name_of(type),
+                    " can hold, but is ", value);
+}
+
+void check_same_device(const char* name, const Tensor& tensor, TensorList index, bool is_tuple) {
+  for (size_t part = 0; part < index.size(); ++part) {
+    TORCH_CHECK_VALUE(index[part].device() == tensor.device(), name_of_part(part, is_tuple),
+                      " must be on the device of ", name, " (", tensor.device(), "), but is on ",
+                      index[part].device());
+  }
+}
+
+}  // namespace torch_tileops::ops

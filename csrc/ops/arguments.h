@@ -1,0 +1,36 @@
+// Checks of single arguments: options, types, devices and Python numbers.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <string>
+#include <string_view>
+
+#include "core/calls.h"
+
+namespace torch_tileops::ops {
+
+using at::Tensor;
+using at::TensorList;
+
+// "sub" and "div" are accepted only where the target is an operand.
+Reduce parse_reduce(std::string_view name, bool target_is_operand);
+// Whether a bad index is an error.
+bool parse_out_of_range(std::string_view name);
+
+// As Python spells it: "torch.int8".
+std::string name_of(at::ScalarType type);
+// "index", or "index[1]" in a tuple.
+std::string name_of_part(size_t part, bool is_tuple);
+
+// The type that kernels see.
+DType kernel_type(at::ScalarType type);
+
+void check_index(TensorList index, bool is_tuple);
+void check_value_type(const char* name, const Tensor& values);
+void check_reduce_takes(Reduce reduce, at::ScalarType type);
+void check_is_wider(at::ScalarType dtype, at::ScalarType src);
+void check_fill_value(const at::Scalar& value, at::ScalarType type);
+void check_same_device(const char* name, const Tensor& tensor, TensorList index, bool is_tuple);
+
+}  // namespace torch_tileops::ops

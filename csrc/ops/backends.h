@@ -1,0 +1,21 @@
+// Which back end serves which dispatch key.
+#pragma once
+
+#include <c10/macros/Export.h>
+
+#include "core/backend.h"
+
+namespace torch_tileops::ops {
+
+// Where a dispatch key leads. The CUDA and HIP keys both lead to the GPU.
+enum class Place : std::uint8_t { kCpu, kGpu, kMeta };
+
+// Returns the back end that was there before, if any.
+C10_EXPORT Backend* set_backend(Place place, Backend* backend);
+
+// Null if this build has none.
+Backend* find_backend(Place place);
+// Says how to rebuild if this build has none.
+Backend& backend_for(Place place);
+
+}  // namespace torch_tileops::ops

@@ -1,0 +1,27 @@
+// From tensors to the plain description that kernels take.
+#pragma once
+
+#include "core/layout.h"
+#include "ops/shapes.h"
+
+namespace torch_tileops::ops {
+
+// Any of them may be absent. `values` is shaped like the entries, the others like the bins.
+struct Operands {
+  const Tensor* values = nullptr;
+  const Tensor* target = nullptr;
+  const Tensor* counts = nullptr;
+  bool splits_complex = false;  // Whether a complex element is a row of two reals.
+};
+
+Layout describe(const Shapes& shapes, TensorList index, const Operands& operands);
+
+// The index by itself, as a back end's check takes it.
+Layout describe_index(const Shapes& shapes, TensorList index);
+
+// `shapes` without the axes along which only the values change: those share their counts.
+Shapes without_constant_axes(const Shapes& shapes, TensorList index);
+
+Buffer buffer_of(const Tensor& tensor);
+
+}  // namespace torch_tileops::ops

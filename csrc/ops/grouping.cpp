@@ -1,0 +1,90 @@
+#include "ops/grouping.h"
+
+#include <ATen/ops/constant_pad_nd.h>
+
+#include "ops/schemas.h"
+
+namespace torch_tileops::ops {
+namespace {
+
+using c10::SymIntArrayRef;
+
+bool is_same(const c10::SymInt& a, const c10::SymInt& b) { return TORCH_GUARD_OR_FALSE(a.sym_eq(b)); }
+
+Tensor at_least_1d(const Tensor& tensor) { return tensor.dim() == 0 ? tensor.unsqueeze(0) : tensor; }
+
+// Extends each axis that is too short. A 0-d `shape` stands for one element.
+Tensor pad_to(const Tensor& tensor, SymIntArrayRef shape, int fill) {
+  if (shape.empty()) return tensor.dim() == 0 ? tensor : tensor.squeeze(0);
+  std::vector<c10::SymInt> padding;
+  bool is_short = false;
+  for (int64_t axis = tensor.dim() - 1; axis >= 0; --axis) {
+    is_short = is_short || !is_same(tensor.sym_size(axis), shape[axis]);
+    padding.insert(padding.end(), {0, shape[axis] - tensor.sym_size(axis)});
+  }
+  return is_short ? at::constant_pad_nd_symint(tensor, padding, fill) : tensor;
+}
+
+}  // namespace
+
+Grouping::Grouping(Shapes shapes, TensorList index, SymIntArrayRef target_shape)
+    : shapes_(std::move(shapes)),
+      index_(index.vec()),
+      target_shape_(target_shape.begin(), target_shape.end()) {
+  // gather does not broadcast, so it gets a view that covers every entry.
+  if (!shapes_.is_tuple && std::max<int64_t>(index[0].dim(), 1) == std::ssize(shapes_.entries)) {
+    index_[0] = index[0].expand_symint(shapes_.entries);
+    is_per_element_ = true;
+  } else if (!shapes_.is_tuple) {
+    index_[0] = at_least_1d(index[0]);
+  }
+}
+
+Tensor Grouping::reduce(const Tensor& entries, std::string_view reduce,
+                        std::optional<at::ScalarType> dtype) const {
+  const Tensor binned = scatter_op().call(entries, index_, shapes_.dim, shapes_.bins, reduce,
+                                          shapes_.is_tuple, std::nullopt, dtype, "skip");
+  return pad_to(binned, target_shape_, reduce == "prod" ? 1 : 0);
+}
+
+Tensor Grouping::gather(const Tensor& target) const {
+  return gather_op().call(target, shapes_.dim, index_, shapes_.is_tuple, 0, "skip");
+}
+
+Tensor Grouping::is_kept() const {
+  return gather(index_[0].new_ones({}, at::TensorOptions(at::kBool)).expand_symint(target_shape_));
+}
+
+Tensor Grouping::counts() const {
+  const Tensor one = index_[0].new_ones({}, at::TensorOptions(at::kByte));
+  if (is_per_element_) return reduce(one.expand_symint(shapes_.entries), "sum", at::kLong);
+  Shape shape = shapes_.entries;
+  const int64_t index_begin = shapes_.is_tuple ? shapes_.dim : shapes_.index_end - index_[0].dim();
+  std::fill(shape.begin(), shape.begin() + index_begin, 1);
+  std::fill(shape.begin() + shapes_.index_end, shape.end(), 1);
+  return scatter_op().call(one.expand_symint(shape), index_, shapes_.dim, shapes_.bins, "sum",
+                           shapes_.is_tuple, std::nullopt, at::kLong, "skip");
+}
+
+Tensor Grouping::to_entries(const Tensor& src) const {
+  if (!is_per_element_) return src;
+  Tensor entries = at_least_1d(src);
+  for (int64_t axis = 0; axis < entries.dim(); ++axis) {
+    const c10::SymInt size = entries.sym_size(axis);
+    if (!is_same(size, 1) && !is_same(size, shapes_.entries[axis])) {
+      entries = entries.narrow_symint(axis, 0, shapes_.entries[axis]);
+    }
+  }
+  return entries.expand_symint(shapes_.entries);
+}
+
+Tensor Grouping::from_entries(const Tensor& entries, SymIntArrayRef src_shape) const {
+  if (!is_per_element_) return entries;
+  Shape summed = shapes_.entries;
+  for (size_t axis = 0; axis < summed.size(); ++axis) {
+    if (src_shape.empty() || is_same(src_shape[axis], 1)) summed[axis] = 1;
+  }
+  return pad_to(entries.sum_to_size_symint(summed), src_shape, 0);
+}
+
+}  // namespace torch_tileops::ops

@@ -1,0 +1,39 @@
+// The shape rules of every index form. Sizes are symbolic, so that the same rules and messages serve
+// real tensors, traced ones and the derivatives.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace torch_tileops::ops {
+
+using at::Tensor;
+using at::TensorList;
+using Shape = c10::SymDimVector;
+
+// How entries map to bins: `entry_axes` axes of `entries`, from `dim` on, give way to one axis of
+// bins per index part. A 0-d tensor counts as one element along one axis, except under a tuple.
+struct Shapes {
+  Shape entries;
+  Shape bins;  // The size of each part.
+  int64_t dim = 0;
+  int64_t entry_axes = 1;
+  int64_t index_end = 0;  // The index's axes line up with those of `entries` that end here.
+  bool is_tuple = false;
+
+  // `entries`, with the bins in place of the axes that they replace.
+  Shape binned() const;
+  bool is_reduced(int64_t axis) const { return axis >= dim && axis < dim + entry_axes; }
+};
+
+Shapes scatter_shapes(const Tensor& src, TensorList index, int64_t dim, c10::SymIntArrayRef dim_size,
+                      bool is_tuple);
+Shapes gather_shapes(const Tensor& input, TensorList index, int64_t dim, bool is_tuple);
+Shapes scatter_reduce_shapes(const Tensor& input, TensorList index, int64_t dim, const Tensor& src,
+                             bool is_tuple);
+// Every element of the index is an entry.
+Shapes count_shapes(TensorList index, c10::SymIntArrayRef dim_size);
+
+// The shape of gather's result: that of the entries, but 0-d for a 0-d index.
+c10::SymIntArrayRef gathered_shape(const Shapes& shapes, TensorList index);
+
+}  // namespace torch_tileops::ops

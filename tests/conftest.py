@@ -1,0 +1,59 @@
+"""The back ends that each test runs on."""
+
+import os
+import tempfile
+
+import pytest
+
+# Before torch is imported: what an earlier build compiled must not be reused.
+_inductor_cache = tempfile.TemporaryDirectory(prefix="inductor-")
+os.environ["TORCHINDUCTOR_CACHE_DIR"] = _inductor_cache.name
+
+import emulation  # noqa: E402
+import hypothesis  # noqa: E402
+import torch  # noqa: E402
+
+import torch_tileops  # noqa: E402
+
+pytest.register_assert_rewrite("reference")
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("TILEOPS_TEST_EXAMPLES", "150")),
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+HAS_GPU = torch.cuda.is_available() and torch_tileops.build_info()["gpu"] != "none"
+BACKENDS = ["cpu", "cuda", *emulation.MACHINES]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "backends(*names): run on these back ends only")
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("backends")
+        metafunc.parametrize("backend", only.args if only else BACKENDS)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not HAS_GPU:
+        terminalreporter.write_line("Skipped the tests on a real GPU: none is usable here.")
+    if not emulation.library().exists():
+        terminalreporter.write_line(f"Skipped the emulated GPUs: {emulation.MISSING}")
+
+
+@pytest.fixture
+def device(backend):
+    """Where the test's tensors go. An emulated GPU runs the GPU kernels on CPU tensors."""
+    torch.manual_seed(0)
+    if backend == "cuda" and not HAS_GPU:
+        pytest.skip("needs a GPU")
+    with emulation.plugged_in(backend):
+        yield torch.device("cuda:0" if backend == "cuda" else "cpu")
+        torch_tileops.synchronize()  # no test may leave an error behind

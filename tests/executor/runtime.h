@@ -1,0 +1,54 @@
+// The host half of the vendor layer: one device, whose memory is the host's and whose work is done
+// by the time a launch returns.
+#pragma once
+
+#include <cstdlib>
+#include <cstring>
+
+#include "fibers.h"
+
+#define GPU_API(name) executor::api::name
+
+namespace executor::api {
+
+enum Error_t : std::uint8_t { Success };
+enum StreamCaptureMode : std::uint8_t { StreamCaptureModeRelaxed };
+enum StreamCaptureStatus : std::uint8_t { StreamCaptureStatusNone };
+using Stream_t = void*;
+inline constexpr int StreamNonBlocking = 1;
+
+inline constexpr auto succeed = [](auto...) { return Success; };
+inline constexpr auto GetLastError = succeed, SetDevice = succeed, DeviceSynchronize = succeed,
+                      StreamCreateWithFlags = succeed, StreamSynchronize = succeed,
+                      StreamDestroy = succeed, StreamIsCapturing = succeed,
+                      ThreadExchangeStreamCaptureMode = succeed;
+
+inline const char* GetErrorString(Error_t /*error*/) { return "no error"; }
+inline Error_t GetDevice(int* device) { return succeed(*device = 0); }
+inline Error_t GetDeviceCount(int* count) { return succeed(*count = 1); }
+inline Error_t Malloc(void** memory, std::size_t bytes) { return succeed(*memory = std::malloc(bytes)); }
+inline Error_t MemsetAsync(void* memory, int byte, std::size_t bytes, Stream_t /*stream*/) {
+  return succeed(std::memset(memory, byte, bytes));
+}
+inline Error_t DeviceGetAttribute(int* value, int Machine::*limit, int /*device*/) {
+  return succeed(*value = machine.*limit);
+}
+
+}  // namespace executor::api
+
+namespace torch_tileops::gpu::runtime {
+
+inline constexpr const char* kVendor = "emulated";
+inline constexpr auto kProcessorCount = &executor::Machine::processors;
+inline constexpr auto kWaveSize = &executor::Machine::wave_size;
+inline constexpr auto kSharedBytes = &executor::Machine::shared_bytes;
+inline constexpr auto allocate_mapped = executor::api::Malloc;
+inline constexpr auto allow_shared_bytes = executor::api::succeed;
+
+template <class... Params, class... Args>
+void enqueue(void (*kernel)(Params...), unsigned blocks, unsigned threads, int shared_bytes,
+             void* /*stream*/, const Args&... args) {
+  executor::run_grid(blocks, threads, shared_bytes, [&] { kernel(args...); });
+}
+
+}  // namespace torch_tileops::gpu::runtime

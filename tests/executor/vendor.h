@@ -1,0 +1,88 @@
+// The device half of the vendor layer, for kernels that run as fibers on the CPU.
+#pragma once
+
+#include <tileops/bits.h>
+#include <tileops/memory_model.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include "fibers.h"
+
+#define __global__
+#define __launch_bounds__(...)
+#define TILEOPS_GRID_CONSTANT
+
+#define threadIdx executor::position.thread
+#define blockIdx executor::position.block
+#define blockDim executor::position.threads
+#define gridDim executor::position.blocks
+#define __syncthreads executor::sync_block
+
+namespace tileops::vendor {
+
+inline constexpr unsigned kMaxBlockDim[3] = {1024, 1024, 64};
+inline constexpr unsigned kMaxGridDim[3] = {2147483647, 65535, 65535};
+
+inline void assume(bool fact) { executor::require(fact, "an assumption is false"); }
+inline unsigned char* dynamic_shared_memory() { return executor::position.shared_memory; }
+inline int wave_size() { return executor::machine.wave_size; }
+inline int lane_id() { return static_cast<int>(threadIdx.x) % wave_size(); }
+
+inline std::uint64_t ballot(bool vote) {
+  const executor::Exchange& wave = executor::exchange_in_whole_wave(vote);
+  std::uint64_t votes = 0;
+  for (int lane = 0; lane < wave_size(); ++lane) votes |= std::uint64_t{wave.words[lane]} << lane;
+  return votes;
+}
+
+inline std::uint32_t shuffle(std::uint32_t word, int lane) {
+  return executor::exchange_in_whole_wave(word).words[lane & (wave_size() - 1)];
+}
+
+template <int kWords>
+void read_first_lane(std::uint32_t (&words)[kWords]) {
+  for (std::uint32_t& word : words) {
+    const executor::Exchange& wave = executor::exchange(word);
+    word = wave.words[__builtin_ctzll(wave.active)];
+  }
+}
+
+// A fiber runs until it waits, so plain accesses are atomic.
+template <class T>
+T load(const T* word, MemoryOrder /*order*/, MemoryScope /*scope*/) {
+  T value;
+  __builtin_memcpy(&value, __builtin_assume_aligned(word, sizeof(T)), sizeof(T));
+  return value;
+}
+
+template <class T>
+void store(T* word, T value, MemoryOrder /*order*/, MemoryScope /*scope*/) {
+  __builtin_memcpy(__builtin_assume_aligned(word, sizeof(T)), &value, sizeof(T));
+}
+
+template <AtomicOp kOp, class T>
+T fetch(T* word, T value, MemoryOrder order, MemoryScope scope) {
+  const T old = load(word, order, scope);
+  if constexpr (kOp == AtomicOp::kAdd && std::is_integral_v<T>) {
+    __builtin_add_overflow(old, value, &value);
+  } else if constexpr (kOp == AtomicOp::kAdd) {
+    value += old;
+  }
+  if constexpr (kOp == AtomicOp::kMin) value = std::min(old, value);
+  if constexpr (kOp == AtomicOp::kMax) value = std::max(old, value);
+  if constexpr (kOp == AtomicOp::kAnd) value &= old;
+  if constexpr (kOp == AtomicOp::kOr) value |= old;
+  if constexpr (kOp == AtomicOp::kXor) value ^= old;
+  store(word, value, order, scope);
+  return old;
+}
+
+template <class T>
+T compare_exchange(T* word, T expected, T desired, MemoryOrder order, MemoryScope scope) {
+  const T old = load(word, order, scope);
+  if (old == expected) store(word, desired, order, scope);
+  return old;
+}
+
+}  // namespace tileops::vendor

@@ -1,0 +1,144 @@
+"""Reaches every kernel strategy by its shapes, under every kind of skew."""
+
+from typing import NamedTuple
+
+import pytest
+import reference
+import torch
+from reference import assert_matches, random_values, short_name
+
+from torch_tileops import bincount, scatter, synchronize
+
+last_strategy = torch.ops.torch_tileops._last_strategy
+
+
+class Case(NamedTuple):
+    cpu: str
+    gpu: str  # for a float32 sum with 227 KB of shared memory; with less, any table will do
+    src: tuple
+    index: tuple
+    dim: int
+    bins: int
+
+
+CASES = {
+    "few": Case("cpu/copies", "table/packed/private", (70_001,), (70_001,), 0, 7),
+    "hundreds": Case("cpu/copies", "table/packed/shared", (70_001,), (70_001,), 0, 300),
+    "thousands": Case("cpu/table", "table/packed/hot", (90_001,), (90_001,), 0, 9000),
+    "windows": Case("cpu/table", "table/packed/shared", (240_001,), (240_001,), 0, 58_100),
+    "batched": Case("cpu/copies", "table/packed/private", (9, 2051), (9, 2051), 1, 4),
+    "narrow_rows": Case("cpu/copies", "table/strided/private", (20_001, 3), (20_001,), 0, 7),
+    "hot_rows": Case("cpu/table", "table/strided/hot", (30_001, 2), (30_001,), 0, 3000),
+    "wide_rows": Case("cpu/rows", "table/strided/shared", (2001, 70), (2001,), 0, 200),
+    "features": Case("cpu/table", "table/strided/shared", (3001, 1, 2), (3001, 40, 1), 0, 255),
+    "very_wide": Case("cpu/rows", "table/strided/private", (40, 1030), (40,), 0, 3),
+    "sparse": Case("cpu/windows", "global", (20_001,), (20_001,), 0, 100_000),
+    "tiny": Case("cpu/table", "global", (50, 2), (50,), 0, 9),
+}
+
+
+def skewed_index(skew, shape, bins, device):
+    index = torch.randint(bins, shape)
+    if skew == "zipf":
+        index = (bins ** torch.rand(shape) ** 2 - 1).long() * 7919 % bins
+    elif skew == "one_bin":
+        index.fill_(bins - 1)
+    elif skew == "sorted":
+        index = index.flatten().sort().values.view(shape)
+    elif skew == "half_bad":
+        index = torch.randint(-bins // 2, bins + bins // 2, shape)
+    return index.to(device, torch.int16 if bins < 20_000 else torch.int32)
+
+
+@pytest.fixture(autouse=True)
+def _two_threads():
+    earlier = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(earlier)
+
+
+def has_large_shared_memory(backend):
+    if backend != "cuda":
+        return backend == "wave32"
+    return not torch.version.hip and torch.cuda.get_device_capability() == (9, 0)
+
+
+@pytest.mark.parametrize("skew", ["uniform", "zipf", "one_bin", "sorted", "half_bad"])
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_sums(backend, device, case, skew):
+    src = torch.rand(case.src, device=device)
+    index = skewed_index(skew, case.index, case.bins, device)
+    result = scatter(src, index, case.dim, case.bins, out_of_range="skip")
+    if backend == "cpu":
+        assert last_strategy() == case.cpu
+    elif has_large_shared_memory(backend):
+        assert last_strategy() == case.gpu
+    else:
+        assert last_strategy().startswith(case.gpu.rsplit("/", 1)[0])
+    assert_matches(result, reference.scatter(src, index, case.dim, case.bins))
+
+
+@pytest.mark.parametrize(
+    ("reduce", "dtype"),
+    [
+        ("mean", torch.float64),
+        ("mean", torch.int8),
+        ("sum", torch.int64),
+        ("prod", torch.int32),
+        ("prod", torch.float64),
+        ("amax", torch.bfloat16),
+        ("amin", torch.int64),
+    ],
+    ids=short_name,
+)
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_other_reducers(device, case, reduce, dtype):
+    src = random_values(case.src, dtype, device, reduce)
+    index = skewed_index("zipf", case.index, case.bins, device)
+    result = scatter(src, index, case.dim, case.bins, reduce)
+    assert_matches(result, reference.scatter(src, index, case.dim, case.bins, reduce))
+
+
+@pytest.mark.parametrize("where", [0, 0.5, 1])
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_finds_a_bad_index(device, case, where):
+    index = skewed_index("uniform", case.index, case.bins, device)
+    position = int(where * (index.numel() - 1))
+    index.view(-1)[position] = case.bins
+
+    def call():
+        scatter(torch.rand(case.src, device=device), index, case.dim, case.bins)
+        synchronize()
+
+    with pytest.raises(IndexError, match=f"index {case.bins} at position {position} is"):
+        call()
+
+
+@pytest.mark.parametrize("offset", [0, 5])
+@pytest.mark.parametrize("parts", [1, 2])
+@pytest.mark.parametrize("index_type", reference.INDEX_TYPES[:4], ids=short_name)
+def test_narrow_counts(backend, device, index_type, parts, offset):
+    index = tuple(
+        reference.random_index((150_003,), -2, 21, index_type, device)[offset:] for _ in range(parts)
+    )
+    result = bincount(index, (19,) * parts, out_of_range="skip")
+    assert last_strategy() == ("cpu/copies" if backend == "cpu" else "table/counted/shared")
+    assert_matches(result, reference.bincount(index, (19,) * parts))
+
+
+@pytest.mark.parametrize("index_offset", range(4))
+@pytest.mark.parametrize("src_offset", range(4))
+def test_any_alignment(backend, device, src_offset, index_offset):
+    src = torch.rand(2000, device=device)[src_offset : src_offset + 1990]
+    index = skewed_index("uniform", (2000,), 5, device)[index_offset : index_offset + 1990]
+    result = scatter(src, index, 0, 5)
+    assert ("packed" in last_strategy()) == (backend != "cpu" and src_offset == index_offset)
+    assert_matches(result, reference.scatter(src, index, 0, 5))
+
+
+def test_a_crop_that_no_single_stride_walks(backend, device):
+    labels = skewed_index("uniform", (3, 90, 90), 12, device)[:, 5:-5, 5:-5]
+    result = bincount(labels, 12)
+    assert backend == "cpu" or last_strategy().startswith("table/strided")
+    assert_matches(result, reference.bincount(labels, 12))

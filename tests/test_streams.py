@@ -1,0 +1,75 @@
+"""Streams and graph capture on a real GPU."""
+
+import pytest
+import torch
+from processes import run_python
+
+from torch_tileops import bincount, gather, scatter, scatter_reduce_, synchronize
+
+pytestmark = pytest.mark.backends("cuda")
+
+
+def test_the_very_first_call_can_be_captured(device):
+    done = run_python(
+        "index, graph = torch.tensor([0, 3, 3], device='cuda'), torch.cuda.CUDAGraph()\n"
+        "with torch.cuda.graph(graph):\n"
+        "    counts = torch_tileops.bincount(index, 4)\n"
+        "graph.replay()\n"
+        "print(counts.tolist())"
+    )
+    assert done.stdout == "[1, 0, 0, 2]\n"
+
+
+@pytest.mark.parametrize("sync", ["0", "1"])
+def test_every_op_replays_and_reports_a_bad_index(device, monkeypatch, sync):
+    monkeypatch.setenv("TORCH_TILEOPS_SYNC", sync)
+    src = torch.ones(50_000, device=device)
+    index = torch.zeros(50_000, dtype=torch.int16, device=device)
+
+    def step():
+        means = scatter(src, index, 0, 20_000, "mean", fill_value=-1)
+        scatter_reduce_(means, 0, index, src, "sum")
+        return gather(means, 0, index) + bincount(index, 20_000)[0]
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = step()
+    for _ in range(2):
+        index.random_(20_000)
+        graph.replay()
+        assert torch.equal(result, step())
+        index[7] = -5
+        graph.replay()
+        with pytest.raises(IndexError, match="index -5 at position 7"):
+            synchronize()
+
+
+def test_a_capture_does_not_raise_an_earlier_error(device):
+    index = torch.tensor([0, 9], device=device)
+    bincount(index, 3)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        bincount(index, 10)
+    with pytest.raises(IndexError, match="index 9"):
+        synchronize("cuda")
+
+
+def test_a_size_is_inferred_on_the_current_stream(device):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        index = torch.zeros(2, dtype=torch.int8, device=device)
+        torch.cuda._sleep(100_000_000)
+        index[1:] += 4
+        assert bincount(index).tolist() == [1, 0, 0, 0, 1]
+
+
+def test_given_a_size_nothing_waits(device):
+    src = torch.ones(9000, device=device, requires_grad=True)
+    index = torch.zeros(9000, dtype=torch.int8, device=device)
+
+    def step():
+        gather(scatter(src, index, 0, 4, "mean"), 0, index).sum().backward()
+
+    step()
+    step()  # every kernel is loaded by now
+    torch.cuda._sleep(1_000_000_000)
+    step()
+    assert not torch.cuda.current_stream().query()

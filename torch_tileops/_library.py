@@ -1,0 +1,45 @@
+"""Loads the compiled library, once it is sure to fit the installed PyTorch."""
+
+import json
+import zlib
+from pathlib import Path
+
+import torch
+import torch.compiler.config
+
+_FOLDER = Path(__file__).parent / "_lib"
+_REBUILD = "pip install --no-build-isolation --no-deps --force-reinstall ."
+
+
+def _load() -> dict[str, str]:
+    library = _FOLDER / "libtorch_tileops.so"
+    if not library.exists():
+        raise ImportError(
+            f"torch_tileops in {_FOLDER.parent} is not built. In its source folder run "
+            f"`make build`, or `{_REBUILD}` and import it from another folder."
+        )
+    info: dict[str, str] = json.loads((_FOLDER / "build_info.json").read_text())
+    # The build variant after the "+" does not change the libraries that the ops link to.
+    if info["torch"].partition("+")[0] != torch.__version__.partition("+")[0]:
+        raise ImportError(
+            f"torch_tileops was built for PyTorch {info['torch']}, but {torch.__version__} is "
+            f"installed. Rebuild it from its source folder: {_REBUILD}"
+        )
+    torch.ops.load_library(str(library))
+    # Inductor's cache cannot see derivative formulas in C++, and would serve an earlier build's.
+    torch.compiler.config.cache_key_tag += f"torch_tileops-{zlib.crc32(library.read_bytes()):08x}"
+    return info
+
+
+_build_info = _load()
+ops = torch.ops.torch_tileops
+
+
+def build_info() -> dict[str, str]:
+    """What this build is for: its ``"torch"`` version, ``"gpu"`` back end and ``"architectures"``."""
+    return dict(_build_info)
+
+
+def include_dir() -> str:
+    """The folder to pass to a compiler's ``-I`` for ``#include <tileops/tileops.h>``."""
+    return str(_FOLDER / "include")
