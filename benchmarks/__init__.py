@@ -1,0 +1,1 @@
+"""Times the ops beside their peers and the memory floor. Run `python -m benchmarks --help`."""

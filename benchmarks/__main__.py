@@ -1,0 +1,68 @@
+"""Runs benchmark cases beside their peers and the memory floor, checking each result first."""
+
+import argparse
+import platform
+import sys
+from pathlib import Path
+
+import torch
+
+from . import report
+from .cases import GROUPS
+from .measure import measure
+from .timing import copy_rate
+
+CASES = {case.name: case for group in GROUPS.values() for case in group}
+PEERS = ["scatter", "index_add", "bincount", "inductor", "torch_scatter"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    names = f"groups ({', '.join(GROUPS)}) or cases ({', '.join(CASES)})"
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("cases", nargs="*", default=["few_bins"], help=names)
+    default_device = "cuda" if torch.cuda.is_available() else "cpu"
+    parser.add_argument("--device", choices=["cpu", "cuda"], default=default_device)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all")
+    parser.add_argument("--share", type=float, help="of the entries; default 1, on the CPU 1/16")
+    parser.add_argument("--out", type=Path, default=Path("results"), help="for JSON and the plot")
+    arguments = parser.parse_args()
+    for name in arguments.cases:
+        if name not in GROUPS and name not in CASES:
+            parser.error(f"there is no case '{name}'; choose among the {names}")
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        parser.error("--device cuda needs a GPU, but PyTorch sees none")
+    return arguments
+
+
+def describe_machine(device: torch.device, rate: float) -> str:
+    if device.type == "cpu":
+        hardware = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+    else:
+        hardware = torch.cuda.get_device_name(device)
+    return f"{hardware}, PyTorch {torch.__version__}, copy rate {rate / 1e9:,.1f} GB/s"
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    device = torch.device(arguments.device)
+    share = arguments.share or (1 / 16 if device.type == "cpu" else 1)
+    cases = [case for name in arguments.cases for case in GROUPS.get(name) or [CASES[name]]]
+    rate = copy_rate(device)
+    machine = describe_machine(device, rate)
+
+    results = []
+    for number, case in enumerate(cases, 1):
+        print(f"[{number}/{len(cases)}] {case.name}", end=" ", file=sys.stderr, flush=True)
+        results.append(measure(case, share, device, rate, arguments.peers.__contains__))
+        print(f"{results[-1].ms:.3f} ms, {results[-1].strategy}", file=sys.stderr)
+
+    print(f"\n{machine}\n\n{report.table(results)}")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    stem = arguments.out / f"{arguments.cases[0]}_{device.type}"
+    report.write_json(stem.with_suffix(".json"), machine, results)
+    report.write_plot(stem.with_suffix(".png"), machine, results)
+    print(f"Wrote {stem}.json and {stem}.png")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Checks and times one case."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+import torch_tileops
+
+from .timing import median_seconds, seconds_per_call, workspace_bytes
+from .workload import NO_SLOWER, Case, Target
+
+# A peer is tried on this share of a case first, and left out if it would need too long for all.
+_TRIAL_SHARE = 1 / 256
+_HOPELESS_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    strategy: str
+    ms: float
+    floor_ms: float
+    error: float
+    workspace_mb: float
+    target: Target
+    peer_ms: dict[str, float]
+    peer_errors: dict[str, float]
+
+    @property
+    def fastest_peer(self) -> str | None:
+        return min(self.peer_ms, key=self.peer_ms.__getitem__, default=None)
+
+    @property
+    def meets_target(self) -> bool | None:
+        """None if the target is a peer, and none ran."""
+        base = self.floor_ms if self.target.of == "floor" else min(self.peer_ms.values(), default=0)
+        return self.ms <= self.target.factor * base if base else None
+
+
+def relative_error(result: Tensor, expected: Tensor) -> float:
+    expected = expected.double()
+    return float((result.double() - expected).norm() / expected.norm())
+
+
+def hopeless_peers(case: Case, share: float, device: torch.device) -> set[str]:
+    """Some stock atomics take minutes on a crowded bin."""
+    hopeless = set()
+    for name, call in case.make(share * _TRIAL_SHARE, device).peers().items():
+        if name != "inductor":  # a trial would cost a second compilation
+            call()
+            if seconds_per_call(call, 1, device) / _TRIAL_SHARE > _HOPELESS_SECONDS:
+                hopeless.add(name)
+    return hopeless
+
+
+def measure(
+    case: Case, share: float, device: torch.device, rate: float, wants_peer: Callable[[str], bool]
+) -> Result:
+    torch.manual_seed(0)
+    work = case.make(share, device)
+    expected, result = work.expected(), work.ours()
+    strategy = torch.ops.torch_tileops._last_strategy()
+    torch_tileops.synchronize()
+    error = relative_error(result, expected)
+    if not error <= work.tolerance:
+        raise SystemExit(f"{case.name} is wrong: error {error:.3g}, allowed {work.tolerance:g}")
+    ms = 1e3 * median_seconds(work.ours, device)
+
+    peers = {name: call for name, call in work.peers().items() if wants_peer(name)}
+    hopeless = hopeless_peers(case, share, device) if peers else set()
+    peer_ms, peer_errors = {}, {}
+    for name, call in peers.items():
+        if name not in hopeless:
+            peer_errors[name] = relative_error(call(), expected)
+            peer_ms[name] = 1e3 * median_seconds(call, device)
+    return Result(
+        name=case.name,
+        strategy=strategy,
+        ms=ms,
+        floor_ms=1e3 * sum(tensor.nbytes for tensor in (*work.inputs, result)) / rate,
+        error=error,
+        workspace_mb=workspace_bytes(work.ours, device) / 1e6,
+        target=NO_SLOWER if device.type == "cpu" else case.gpu_target,
+        peer_ms=peer_ms,
+        peer_errors=peer_errors,
+    )

@@ -1,0 +1,77 @@
+"""The other ways to do a case's work, each in its best form and with its int64 index ready."""
+
+import importlib.util
+
+import torch
+from torch import Tensor
+
+from .workload import Call
+
+
+def compiled(call: Call) -> Call:
+    torch.compiler.reset()
+    return torch.compile(call, dynamic=False)
+
+
+def spread(index: Tensor, src: Tensor) -> tuple[Tensor, Tensor]:
+    """An index and values of one shape, as `Tensor.scatter_reduce` wants them."""
+    index = index.reshape(index.shape + (1,) * (src.dim() - index.dim()))
+    index, src = torch.broadcast_tensors(index, src)
+    return index, src
+
+
+def stock_scatter(src: Tensor, index: Tensor, dim: int, bins: int, reduce: str) -> Tensor:
+    index, src = spread(index, src)
+    result = src.new_zeros((*src.shape[:dim], bins, *src.shape[dim + 1 :]))
+    if reduce == "sum":
+        return result.scatter_add_(dim, index, src)
+    return result.scatter_reduce_(dim, index, src, reduce, include_self=False)
+
+
+def scatter_peers(src: Tensor, narrow: Tensor, dim: int, bins: int, reduce: str) -> dict[str, Call]:
+    index = narrow.long()
+    peers: dict[str, Call] = {
+        "scatter": lambda: stock_scatter(src, index, dim, bins, reduce),
+        # Inductor fuses the cast, so it too reads the narrow index.
+        "inductor": compiled(lambda: stock_scatter(src, narrow.long(), dim, bins, reduce)),
+    }
+    if index.dim() == 1 and reduce == "sum":
+        peers["index_add"] = lambda: src.new_zeros(bins, *src.shape[1:]).index_add_(0, index, src)
+    if src.dim() == 1 and reduce in ("sum", "mean") and src.is_floating_point():
+        taken = index if narrow.dtype in (torch.uint16, torch.uint32) else narrow
+
+        def weighted_bincount() -> Tensor:
+            sums = taken.bincount(src, bins)
+            return sums if reduce == "sum" else sums / taken.bincount(None, bins).clamp_min(1)
+
+        peers["bincount"] = weighted_bincount
+    if importlib.util.find_spec("torch_scatter"):
+        import torch_scatter
+
+        name = {"amax": "max", "amin": "min"}.get(reduce, reduce)
+        wide_index, wide_src = spread(index, src)
+        peers["torch_scatter"] = lambda: torch_scatter.scatter(
+            wide_src, wide_index, dim, dim_size=bins, reduce=name
+        )
+    return peers
+
+
+def count_peers(parts: tuple[Tensor, ...], sizes: tuple[int, ...]) -> dict[str, Call]:
+    """A pair's first part may be out of range; such entries go to one more bin."""
+    cells = torch.Size(sizes).numel()
+
+    def flat_index() -> Tensor:
+        if len(parts) == 1:
+            return parts[0]
+        label, guess = (part.long() for part in parts)
+        return torch.where(label < sizes[0], label * sizes[1] + guess, cells)
+
+    def by_index_add() -> Tensor:
+        index = flat_index().long()
+        counts = index.new_zeros(cells + 1).index_add_(0, index, index.new_ones(()).expand_as(index))
+        return counts[:cells].view(sizes)
+
+    return {
+        "bincount": lambda: flat_index().bincount(minlength=cells)[:cells].view(sizes),
+        "inductor": compiled(by_index_add),
+    }

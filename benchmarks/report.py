@@ -1,0 +1,63 @@
+"""Results as a Markdown table, JSON and a plot."""
+
+import dataclasses
+import json
+import statistics
+from pathlib import Path
+
+from .measure import Result
+
+_COLUMNS = ["case", "ms", "floor", "x floor", "fastest peer", "speed-up", "target", "error", "MB"]
+
+
+def _row(result: Result) -> list[str]:
+    peer = result.fastest_peer
+    verdict = {True: "met", False: "MISSED", None: "no peer ran"}[result.meets_target]
+    return [
+        result.name,
+        f"{result.ms:.3f}",
+        f"{result.floor_ms:.3f}",
+        f"{result.ms / result.floor_ms:.2f}",
+        f"{result.peer_ms[peer]:.3g} {peer}" if peer else "",
+        f"{result.peer_ms[peer] / result.ms:.1f}" if peer else "",
+        f"{result.target}: {verdict}",
+        f"{result.error:.0e}" if result.error else "0",
+        f"{result.workspace_mb:.1f}",
+    ]
+
+
+def table(results: list[Result]) -> str:
+    rows = [_COLUMNS, ["---"] * len(_COLUMNS), *map(_row, results)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
+    gap = statistics.geometric_mean(result.ms / result.floor_ms for result in results)
+    summary = f"Geometric mean: {gap:.2f} x floor"
+    gains = [min(result.peer_ms.values()) / result.ms for result in results if result.peer_ms]
+    if gains:
+        summary += f", {statistics.geometric_mean(gains):.1f} x faster than the fastest peer"
+    return "\n".join([*lines, "", summary + "."])
+
+
+def write_json(path: Path, machine: str, results: list[Result]) -> None:
+    cases = [dataclasses.asdict(result) | {"met": result.meets_target} for result in results]
+    path.write_text(json.dumps({"machine": machine, "cases": cases}, indent=1) + "\n")
+
+
+def write_plot(path: Path, machine: str, results: list[Result]) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 1.4 + 0.32 * len(results)), layout="constrained")
+    axes = figure.subplots()
+    names = [result.name for result in results]
+    ours = [result.ms / result.floor_ms for result in results]
+    peers = [min(r.peer_ms.values(), default=float("nan")) / r.floor_ms for r in results]
+    axes.hlines(names, ours, peers, color="lightgray", zorder=1)
+    axes.scatter(ours, names, label="torch_tileops")
+    axes.scatter(peers, names, label="fastest peer", marker="s")
+    axes.axvline(1, color="black", linewidth=1, label="memory floor")
+    axes.set(xscale="log", xlabel="time over the memory floor (lower is better)")
+    axes.xaxis.set_major_formatter("{x:g} x")
+    axes.set_title(machine, fontsize="medium")
+    axes.invert_yaxis()
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    figure.savefig(path, dpi=110)
