@@ -67,6 +67,10 @@ TILEOPS_HOST_DEVICE auto with_bits_of_width(int width, Visit&& visit) {
 
 TILEOPS_HOST_DEVICE bool is_float(DType type) { return type >= DType::kFloat16; }
 
+inline bool is_signed(DType type) {
+  return with_integer_type(type, [](auto element) { return std::is_signed_v<decltype(element)>; });
+}
+
 TILEOPS_HOST_DEVICE int width_of(DType type) {
   constexpr uint64_t kWidths = 0x84228442211;  // a hex digit per type, the first type last
   return static_cast<int>(kWidths >> 4 * static_cast<int>(type) & 0xf);

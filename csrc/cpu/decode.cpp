@@ -5,53 +5,47 @@
 namespace torch_tileops::cpu {
 namespace {
 
-// Calls visit(bits, stride) with a pointer to the run's first element of `part`.
+// Calls visit(bits) with the run's elements of `part` side by side, so that its loops vectorise.
 template <class Visit>
 auto with_part(const Layout& layout, int part, Run run, Visit visit) {
   const Buffer& values = layout.parts[part].values;
-  const int64_t offset = layout.offset(kIndex + part, run.first);
-  return with_bits_of_width(width_of(values.type), [&](auto bits) {
-    return visit(values.as<const decltype(bits)>() + offset,
-                 layout.step_axis().stride[kIndex + part]);
+  const int64_t stride = layout.step_axis().stride[kIndex + part];
+  return with_bits_of_width(width_of(values.type), [&](auto type) {
+    using Bits = decltype(type);
+    const Bits* bits = values.as<const Bits>() + layout.offset(kIndex + part, run.first);
+    if (stride == 1) return visit(bits);
+    Bits dense[kMaxRun];
+#pragma GCC unroll 8
+    for (int i = 0; i < run.count; ++i) dense[i] = bits[i * stride];
+    return visit(static_cast<const Bits*>(dense));
   });
 }
 
-template <class T>
-T highest_of(const T* data, int64_t stride, int count) {
-  const auto loop = [=](int64_t step) {
-    T highest = 0;
-    for (int i = 0; i < count; ++i) highest = std::max(highest, data[i * step]);
-    return highest;
-  };
-  return stride == 1 ? vectorized([=] { return loop(1); }) : loop(stride);
-}
-
-// sums[i] = finish(the sum over the parts of index times weight), where a bad index makes the sum
-// all ones. Returns whether there was one.
-template <class Word, class Finish>
-bool weigh_parts(const Layout& layout, Run run, const int64_t* weights, Word* sums, Finish finish) {
+// sums[i] is the sum over the parts of index times weight, or all ones if any is out of range.
+// Returns whether that happened.
+template <class Word>
+bool weigh_parts(const Layout& layout, Run run, const int64_t* weights, Word* sums) {
   constexpr Word kLost = ~Word{0};
+  Word lost_in_last_part = 0;
   for (int part = 0; part < layout.part_count; ++part) {
-    with_part(layout, part, run, [&](const auto* bits, int64_t stride) {
+    lost_in_last_part = with_part(layout, part, run, [&](const auto* bits) {
       using Common = std::common_type_t<Word, std::decay_t<decltype(*bits)>>;
       const auto limit = static_cast<Common>(layout.parts[part].bits_limit);
       const auto weight = static_cast<Word>(weights[part]);
-      const bool is_first = part == 0;
-      for_each_strided(bits, stride, run.count, [=](int i, Common index) {
-        const Word sum = is_first ? 0 : sums[i];
-        const Word lost = (index >= limit) | (sum == kLost) ? kLost : 0;
-        sums[i] = (sum + static_cast<Word>(index) * weight) | lost;
-      });
+      const auto add_part = [=](bool is_first) {
+        Word any_lost = 0;
+        for (int i = 0; i < run.count; ++i) {
+          const Word sum = is_first ? 0 : sums[i];
+          const Word lost = (Common{bits[i]} >= limit ? kLost : 0) | (sum == kLost ? kLost : 0);
+          sums[i] = (sum + static_cast<Word>(bits[i]) * weight) | lost;
+          any_lost |= lost;
+        }
+        return any_lost;
+      };
+      return vectorized([=] { return part == 0 ? add_part(true) : add_part(false); });
     });
   }
-  return vectorized([=] {
-    Word highest = 0;
-    for (int i = 0; i < run.count; ++i) {
-      highest = std::max(highest, sums[i]);
-      finish(i, sums[i]);
-    }
-    return highest == kLost;
-  });
+  return lost_in_last_part != 0;
 }
 
 template <class Word>
@@ -64,17 +58,25 @@ bool decode_rows_in(const Layout& layout, Run run, Range window, uint32_t spare,
   }
   const auto first = static_cast<Word>(window.begin);
   Word bins[kMaxRun];
-  return weigh_parts(layout, run, weights, bins, [=](int i, Word bin) {
-    rows[i] = static_cast<uint32_t>(std::min<Word>(bin - first, spare));
+  const bool met_bad_index = weigh_parts(layout, run, weights, bins);
+  vectorized([=, &bins] {
+    for (int i = 0; i < run.count; ++i) {
+      rows[i] = static_cast<uint32_t>(tileops::minimum<Word>(bins[i] - first, spare));
+    }
   });
+  return met_bad_index;
 }
 
 }  // namespace
 
 bool is_in_range(const Layout& layout, Run run) {
   for (int part = 0; part < layout.part_count; ++part) {
-    const uint64_t highest = with_part(layout, part, run, [&](const auto* bits, int64_t stride) {
-      return uint64_t{highest_of(bits, stride, run.count)};
+    const uint64_t highest = with_part(layout, part, run, [&](const auto* bits) -> uint64_t {
+      return vectorized([=] {
+        std::decay_t<decltype(*bits)> most = 0;
+        for (int i = 0; i < run.count; ++i) most = tileops::maximum(most, bits[i]);
+        return most;
+      });
     });
     if (highest >= layout.parts[part].bits_limit) return false;
   }
@@ -92,8 +94,7 @@ bool decode_target_offsets(const Layout& layout, Run run, int64_t* offsets) {
   for (int part = 0; part < layout.part_count; ++part) {
     weights[part] = layout.parts[part].target_stride;
   }
-  return weigh_parts(layout, run, weights, reinterpret_cast<uint64_t*>(offsets),
-                     [](int, uint64_t) {});
+  return weigh_parts(layout, run, weights, reinterpret_cast<uint64_t*>(offsets));
 }
 
 }  // namespace torch_tileops::cpu

@@ -19,19 +19,6 @@ bool decode_rows(const Layout& layout, Run run, Range window, uint32_t spare, ui
 // Each entry's distance from bin 0 in the target, or kNoBin. Returns whether there was a bad one.
 bool decode_target_offsets(const Layout& layout, Run run, int64_t* offsets);
 
-// Calls visit(i, data[i * stride]), in a loop that vectorises if the stride is 1.
-template <class T, class Visit>
-void for_each_strided(const T* data, int64_t stride, int count, Visit visit) {
-  if (stride == 1) {
-    vectorized([=] {
-      for (int i = 0; i < count; ++i) visit(i, data[i]);
-    });
-  } else {
-#pragma GCC unroll 4
-    for (int i = 0; i < count; ++i) visit(i, data[i * stride]);
-  }
-}
-
 // `count` rows of `width` elements.
 struct Block {
   int64_t offset;
@@ -55,9 +42,11 @@ void encode_values(const Buffer& values, Block block, Reducer reducer,
     if constexpr (sizeof(T) <= sizeof(Value)) {
       for (std::ptrdiff_t row = 0; row < block.count; ++row) {
         auto* out = cells + row * block.width;
-        for_each_strided(values.as<const T>() + block.offset + row * block.stride, block.row_stride,
-                         block.width,
-                         [=](int i, T value) { out[i] = reducer.encode(convert<Value>(value)); });
+        const T* in = values.as<const T>() + block.offset + row * block.stride;
+        const auto encode = [=](int64_t stride) {
+          for (int i = 0; i < block.width; ++i) out[i] = reducer.encode(convert<Value>(in[i * stride]));
+        };
+        block.row_stride == 1 ? vectorized([=] { encode(1); }) : encode(block.row_stride);
       }
     }
   });

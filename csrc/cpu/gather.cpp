@@ -85,7 +85,7 @@ std::optional<BadIndex> check(const Layout& layout, Context& context) {
   std::vector<std::optional<BadIndex>> found(workers);
   context.parallel(workers, [&](int number) {
     const Range steps = share(layout.length(), workers, number);
-    for_each_run(layout, steps, 16 * int64_t{kMaxRun}, [&](int64_t step, int count) {
+    for_each_run(layout, steps, kMaxRun, [&](int64_t step, int count) {
       const Point first = {0, step, 0};
       const bool is_later =
           found[number] && found[number]->position < layout.offset(kPosition, first);

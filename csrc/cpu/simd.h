@@ -19,21 +19,22 @@ inline bool uses_avx2() {
 }
 
 // Inlining the loop here compiles it a second time, without a second copy of the file, and without
-// AVX2 leaking into a function that the baseline shares.
+// AVX2 leaking into a function that the baseline shares. By value, so that no store can alias what
+// the loop captured.
 template <class Loop>
-__attribute__((target("avx2,bmi2"), flatten)) auto with_avx2(const Loop& loop) {
+__attribute__((target("avx2,bmi2"), flatten)) auto with_avx2(Loop loop) {
   return loop();
 }
 
 template <class Loop>
-auto vectorized(const Loop& loop) {
+auto vectorized(Loop loop) {
   return uses_avx2() ? with_avx2(loop) : loop();
 }
 
 #else
 
 template <class Loop>
-auto vectorized(const Loop& loop) {
+auto vectorized(Loop loop) {
   return loop();
 }
 

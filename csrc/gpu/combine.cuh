@@ -10,6 +10,22 @@ namespace torch_tileops::gpu {
 using tileops::MemoryOrder;
 using tileops::MemoryScope;
 
+// Whether atomic_combine on shared memory is an instruction, and not a loop on compare-and-swap.
+template <class Value>
+TILEOPS_DEVICE bool has_shared_atomic(Sum<Value> /*reducer*/) {
+  return std::is_same_v<Value, std::int32_t> || tileops::vendor::adds_any_type_in_shared_memory();
+}
+
+template <class Value>
+TILEOPS_DEVICE bool has_shared_atomic(Product<Value> /*reducer*/) {
+  return false;
+}
+
+template <class Value>
+TILEOPS_DEVICE bool has_shared_atomic(Extreme<Value> /*reducer*/) {
+  return true;
+}
+
 template <class Value, class Cell>
 TILEOPS_DEVICE void atomic_combine(Sum<Value>, Cell* cell, Cell value, MemoryScope scope) {
   tileops::atomic_add(cell, value, MemoryOrder::kRelaxed, scope);

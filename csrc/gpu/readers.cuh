@@ -1,7 +1,8 @@
 // Readers bring one thread's entries from global memory into a table.
 //
-// read<kDepth>(step, gap, table) takes kDepth packs of kPack entries, `gap` steps apart, and starts
-// every load before it uses any: memory runs at full speed only with that much in flight.
+// read<kDepth>(step, gap, table) takes kDepth packs of kPack entries, `gap` steps apart, from
+// `step` steps after the reader's start. It starts every load before it uses any: memory runs at
+// full speed only with that much in flight.
 #pragma once
 
 #include <tileops/tileops.h>
@@ -64,6 +65,31 @@ struct PartRange {
   }
 };
 
+// One operand along one column of the walk.
+template <int kPack>
+struct Strand {
+  const char* origin;
+  int width;
+  int step_bytes;
+
+  TILEOPS_DEVICE Strand(const Layout& layout, int operand, const Buffer& buffer, Point start)
+      : width(width_of(buffer.type)) {
+    origin = buffer.as<const char>() + layout.offset(operand, start) * width;
+    step_bytes = static_cast<int>(layout.step_axis().stride[operand]) * width;
+  }
+
+  template <class Bits, int kDepth, int kRoom>
+  TILEOPS_DEVICE void load(int step, int gap, uint32_t (&words)[kDepth][kRoom]) const {
+    const int bytes = kPack > 1 ? int{sizeof(Bits)} : step_bytes;
+    const char* first = origin + int64_t{step} * bytes;
+    const int gap_bytes = gap * bytes;
+    TILEOPS_UNROLL
+    for (int d = 0; d < kDepth; ++d) {
+      Pack<Bits, kPack>::load(first + int64_t{gap_bytes} * d, words[d]);
+    }
+  }
+};
+
 // Reads values of any type through an index of any type. Packs of one entry may have any stride and
 // any number of index parts; longer packs are contiguous and have one part.
 template <class Reducer, int kEntries>
@@ -74,22 +100,30 @@ class ValueReader {
   static constexpr int kPack = kEntries;
   static constexpr int kFullDepth = kPack == 1 ? 8 : 16 / sizeof(Value);  // what 64 registers hold
 
-  TILEOPS_DEVICE ValueReader(const Scatter& call, Reducer reducer, Point origin)
+  TILEOPS_DEVICE ValueReader(const Scatter& call, Reducer reducer, Point start)
       : call_(call),
         reducer_(reducer),
-        origin_(origin),
-        value_origin_(call.layout.offset(kValues, origin)),
-        index_origin_(call.layout.offset(kIndex, origin)),
-        value_width_(call.values.data != nullptr ? width_of(call.values.type) : 0) {}
+        start_(start),
+        values_(call.layout, kValues, call.values, start),
+        index_(call.layout, kIndex, call.layout.parts[0].values, start) {}
 
   template <int kDepth>
-  TILEOPS_DEVICE void read(int64_t step, int gap, Table<Reducer>& table) const {
+  TILEOPS_DEVICE void read(int step, int gap, Table<Reducer>& table) const {
+    const Layout& layout = call_.layout;
     uint32_t words[kDepth][Pack<tileops::BitsOf<Value>, kPack>::kWords] = {};
-    load_values(step, gap, words);
+    if (has_values()) {
+      with_bits_of_width(values_.width, [&](auto bits) {
+        if constexpr (sizeof(bits) <= sizeof(Value)) {
+          values_.template load<decltype(bits)>(step, gap, words);
+        }
+      });
+    }
     uint32_t bins[kDepth * kPack] = {};
+    append_index<kDepth>(layout.parts[0], index_, step, gap, bins);
     TILEOPS_NO_UNROLL
-    for (int part = 0; part < (kPack > 1 ? 1 : call_.layout.part_count); ++part) {
-      append_index<kDepth>(part, step, gap, bins);
+    for (int part = 1; kPack == 1 && part < layout.part_count; ++part) {
+      const Strand<kPack> index(layout, kIndex + part, layout.parts[part].values, start_);
+      append_index<kDepth>(layout.parts[part], index, step, gap, bins);
     }
     Cell cells[kDepth * kPack];
     encode_values(words, cells);
@@ -97,45 +131,27 @@ class ValueReader {
   }
 
  private:
-  TILEOPS_DEVICE int64_t stride_of(int operand) const {
-    return kPack > 1 ? 1 : call_.layout.step_axis().stride[operand];
-  }
-
-  template <class Bits, int kDepth, int kRoom>
-  TILEOPS_DEVICE static void load_packs(const void* base, int64_t offset, int64_t gap,
-                                        uint32_t (&words)[kDepth][kRoom]) {
-    const Bits* address = static_cast<const Bits*>(base) + offset;
-    TILEOPS_UNROLL
-    for (int d = 0; d < kDepth; ++d) Pack<Bits, kPack>::load(address + d * gap, words[d]);
-  }
-
-  template <int kDepth, int kRoom>
-  TILEOPS_DEVICE void load_values(int64_t step, int gap, uint32_t (&words)[kDepth][kRoom]) const {
-    const int64_t stride = stride_of(kValues);
-    const auto load_as = [&](auto bits) {
-      load_packs<decltype(bits)>(call_.values.data, value_origin_ + step * stride, gap * stride,
-                                 words);
-    };
-    if (value_width_ == sizeof(Value)) return load_as(tileops::BitsOf<Value>{});
-    if (value_width_ == 2) return load_as(std::uint16_t{});
-    if (value_width_ == 1) return load_as(std::uint8_t{});
-    if (value_width_ == 4) return load_as(uint32_t{});
+  // Only a count has none.
+  TILEOPS_DEVICE bool has_values() const {
+    return !std::is_same_v<Reducer, Sum<std::int32_t>> || call_.values.data != nullptr;
   }
 
   template <int kDepth>
-  TILEOPS_DEVICE void append_index(int part, int64_t step, int gap,
-                                   uint32_t (&bins)[kDepth * kPack]) const {
-    const IndexPart& index = call_.layout.parts[part];
-    const int64_t origin = part == 0 ? index_origin_ : call_.layout.offset(kIndex + part, origin_);
-    const int64_t stride = stride_of(kIndex + part);
-    const PartRange range(index);
-    with_bits_of_width(width_of(index.values.type), [&](auto bits) {
+  TILEOPS_DEVICE static void append_index(const IndexPart& part, const Strand<kPack>& index,
+                                          int step, int gap, uint32_t (&bins)[kDepth * kPack]) {
+    const PartRange range(part);
+    with_bits_of_width(index.width, [&](auto bits) {
       using Packed = Pack<decltype(bits), kPack>;
       uint32_t words[kDepth][Packed::kWords];
-      load_packs<decltype(bits)>(index.values.data, origin + step * stride, gap * stride, words);
+      index.template load<decltype(bits)>(step, gap, words);
       TILEOPS_UNROLL
       for (int i = 0; i < kDepth * kPack; ++i) {
-        bins[i] = range.append(bins[i], Packed::element(words[i / kPack], i % kPack));
+        const auto element = Packed::element(words[i / kPack], i % kPack);
+        if constexpr (kPack > 1 && sizeof(bits) <= 4) {
+          bins[i] = element;  // The table discards it if it is out of range.
+        } else {
+          bins[i] = range.append(bins[i], element);
+        }
       }
     });
   }
@@ -145,7 +161,7 @@ class ValueReader {
                                     Cell (&cells)[kDepth * kPack]) const {
     TILEOPS_UNROLL
     for (Cell& cell : cells) cell = reducer_.encode(1);
-    if (std::is_same_v<Reducer, Sum<std::int32_t>> && value_width_ == 0) return;
+    if (!has_values()) return;
     with_type_for<Value>(call_.values.type, [&](auto type) {
       using T = decltype(type);
       using Bits = tileops::BitsOf<T>;
@@ -161,10 +177,9 @@ class ValueReader {
 
   const Scatter& call_;
   Reducer reducer_;
-  Point origin_;
-  int64_t value_origin_;
-  int64_t index_origin_;
-  int value_width_;
+  Point start_;
+  Strand<kPack> values_;
+  Strand<kPack> index_;
 };
 
 // Counts a contiguous index of one or two bytes. Memory delivers such entries so fast that each has
@@ -176,17 +191,17 @@ class CountReader {
   static constexpr int kPack = kCountPackBytes / sizeof(Bits);
   static constexpr int kFullDepth = 4 / kParts;
 
-  TILEOPS_DEVICE CountReader(const Scatter& call, Reducer, Point origin) {
+  TILEOPS_DEVICE CountReader(const Scatter& call, Reducer, Point start) {
     TILEOPS_UNROLL
     for (int part = 0; part < kParts; ++part) {
       const IndexPart& index = call.layout.parts[part];
-      parts_[part] = index.values.as<const Bits>() + call.layout.offset(kIndex + part, origin);
+      parts_[part] = index.values.as<const Bits>() + call.layout.offset(kIndex + part, start);
       ranges_[part] = PartRange(index);
     }
   }
 
   template <int kDepth>
-  TILEOPS_DEVICE void read(int64_t step, int gap, Table<Reducer>& table) const {
+  TILEOPS_DEVICE void read(int step, int gap, Table<Reducer>& table) const {
     using Packed = Pack<Bits, kPack>;
     uint32_t words[kDepth][kParts][Packed::kWords];
     TILEOPS_UNROLL
@@ -203,7 +218,7 @@ class CountReader {
         bin = bin * ranges_[part].size + index;
         is_valid &= index < ranges_[part].bits_limit;
       }
-      table.count(is_valid ? bin : kNoTableBin);
+      table.count(kParts == 1 || is_valid ? bin : kNoTableBin);
     }
   }
 

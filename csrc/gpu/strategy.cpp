@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
+#include <limits>
 
 #include "core/reducers.h"
 
@@ -12,11 +12,6 @@ namespace torch_tileops::gpu {
 namespace {
 
 using tileops::div_ceil;
-
-int knob(const char* name, int fallback) {
-  const char* text = std::getenv(name);
-  return text ? std::atoi(text) : fallback;
-}
 
 // The policy, measured on an H100.
 // Wider tiles only shrink the table's share of each column.
@@ -26,9 +21,11 @@ constexpr int kMinTile = 8;
 // Each window reads every entry again; beyond this, global atomics are as fast.
 constexpr int kMaxWindows = 4;
 // Shared memory comes out of the L1 cache, which the loads in flight need too.
-#define kSparePercent knob("K_SPARE", 60)
+constexpr int kSparePercent = 60;
+// Doing without atomics is worth more of it.
+constexpr int kPrivatePercent = 90;
 // Beyond this, more slots no longer thin out collisions by enough to pay for their clearing.
-#define kMaxSharedSlots knob("K_SLOTS", 128)
+constexpr int kMaxSharedSlots = 256;
 // A bin is hot if it draws slots / kHotShare of the entries. Rows are numbered in a byte.
 constexpr int kHotShare = 256;
 // Below this many entries, a block spends more on starting and ending than on working.
@@ -61,9 +58,20 @@ bool packs_line_up(const Scatter& call, int pack) {
   return call.values.data == nullptr || lines_up(kValues, call.values);
 }
 
+// Whether one stride leads from step to step, and a block's worth of it fits 32 bits.
+bool has_short_stride(const Layout& layout) {
+  constexpr int64_t kLongest = std::numeric_limits<int>::max() / kMaxTableThreads / sizeof(int64_t);
+  const int64_t* stride = layout.step_axis().stride;
+  return layout.walk.rank() == 1 && *std::max_element(stride, stride + kOperands) <= kLongest;
+}
+
 Reading choose_reading(const Scatter& call) {
   const Layout& layout = call.layout;
   const int width = width_of(layout.parts[0].values.type);
+  // Packs leave it to the table to discard a bad index, whose bits must then lie beyond the bins.
+  const bool negatives_hit_bins = is_signed(layout.parts[0].values.type) &&
+                                  layout.parts[0].bits_limit < uint64_t(layout.parts[0].size.value());
+  if (negatives_hit_bins) return Reading::kStrided;
   const bool is_narrow_count =
       call.values.data == nullptr && width <= 2 &&
       (layout.part_count == 1 || (layout.part_count == 2 && width_of(layout.parts[1].values.type) == width));
@@ -104,7 +112,7 @@ void add_copies(TableShape& shape, const Scatter& call, int cell_bytes, int shar
   const int max_slots = bears_crowds(call) ? kBanks : kMaxSharedSlots;
 
   shape.slots = shape.tile();
-  if (shape.reading != Reading::kCounted && fits(shape.threads, int64_t{shared_bytes} * knob("K_PRIV", 90) / 100)) {
+  if (shape.reading != Reading::kCounted && fits(shape.threads, int64_t{shared_bytes} * kPrivatePercent / 100)) {
     shape.slots = shape.threads;
   }
   while (shape.slots < max_slots && fits(2 * shape.slots, spare_bytes)) shape.slots *= 2;
@@ -113,10 +121,11 @@ void add_copies(TableShape& shape, const Scatter& call, int cell_bytes, int shar
 
 // Sets what is left aside for crowded bins, if the slots are too few to bear them, and sums up.
 void add_hot_rows(TableShape& shape, const Scatter& call, int cell_bytes, int shared_bytes) {
+  shape.row_bytes = shape.slots * cell_bytes;
   shape.regular_cells = (shape.rows + 1) * shape.slots;
   const int regular_bytes = shape.regular_cells * cell_bytes + int{sizeof(TableFlags)};
   const int map_bytes = shape.rows + 1;
-  if (!bears_crowds(call) && shape.slots < kBanks && knob("K_HOT", 1)) {
+  if (!bears_crowds(call) && shape.slots < kBanks) {
     const int room = (shared_bytes - regular_bytes - map_bytes) / (kBanks * cell_bytes);
     shape.hot_rows = std::clamp(room, 0, kHotShare / shape.slots - 1);
   }
@@ -143,16 +152,17 @@ std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& 
 
   TableShape shape = {};
   shape.reading = choose_reading(call);
+  shape.has_short_stride = has_short_stride(layout);
   shape.tile_shift = __builtin_ctzll(tile);
   shape.rows = static_cast<int>(div_ceil(bins, windows));
   shape.windows = Divisor(windows);
   shape.tiles = Divisor(div_ceil(inner, tile));
   const bool is_small = layout.length() * tile < kEntriesWorthASplit;
-  shape.threads = is_small ? kSmallBlockThreads : knob("K_THREADS", kMaxTableThreads);
+  shape.threads = is_small ? kSmallBlockThreads : kMaxTableThreads;
 
   // A split starts where a wave's loads are aligned, if the walk does.
   const int64_t granule = int64_t{limits.wave_size} * kCountPackBytes / tile;
-  const int64_t splits = choose_splits(layout, shape, limits.processors * knob("K_ROUNDS", 1));
+  const int64_t splits = choose_splits(layout, shape, limits.processors);
   shape.split_length = div_ceil(div_ceil(layout.length(), splits), granule) * granule;
   shape.splits = Divisor(div_ceil(layout.length(), shape.split_length));
   add_copies(shape, call, cell_bytes, limits.shared_bytes);

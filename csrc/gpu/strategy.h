@@ -30,9 +30,11 @@ inline constexpr int kBanks = 32;  // of shared memory, at either wave width
 // inner columns, a window of bins and a split of the walk, and reduces them in shared memory.
 struct TableShape {
   Reading reading;
+  bool has_short_stride;  // If not, a reader cannot step, and each entry is located on its own.
   int threads;
   int tile_shift;  // log2 of the columns in a tile
   int slots;       // Cells per bin, a power of two. Thread t uses slot t % slots.
+  int row_bytes;   // Of those slots.
   int rows;        // Bins in a window.
   int hot_rows;    // How many crowded bins can get kBanks slots more.
   int regular_cells;  // Those rows, and one more for the entries that have no bin in the window.

@@ -24,7 +24,7 @@ class Table {
       : shape_(shape),
         reducer_(reducer),
         first_bin_(first_bin),
-        slot_(tileops::thread_idx_x() & (shape.slots - 1)) {}
+        slot_place_((tileops::thread_idx_x() & (shape.slots - 1)) * kCellBytes) {}
 
   // The whole block calls this first. sample() is the bin of an entry of this thread's choosing.
   template <class Sample>
@@ -54,16 +54,16 @@ class Table {
     if (shape_.is_private()) {
       TILEOPS_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        cells()[places[i]] = Reducer::combine(cells()[places[i]], values[i]);
+        *cell_at(places[i]) = Reducer::combine(*cell_at(places[i]), values[i]);
       }
     } else {
-      add_atomically(places, values);
+      add_shared(places, values);
     }
   }
 
   TILEOPS_DEVICE void count(uint32_t bin) {
     highest_bin_ = tileops::maximum(highest_bin_, bin);
-    atomic_combine(reducer_, cells() + place_in(row_of(bin)), Cell{1}, MemoryScope::kBlock);
+    atomic_combine(reducer_, cell_at(place_in(row_of(bin))), Cell{1}, MemoryScope::kBlock);
   }
 
   // The whole block calls this after adding. Tells whether any thread met a bin beyond `bins`.
@@ -92,11 +92,14 @@ class Table {
   }
 
  private:
+  static constexpr uint32_t kCellBytes = sizeof(Cell);
   static constexpr MemoryOrder kRelaxed = MemoryOrder::kRelaxed;
   static constexpr MemoryScope kBlock = MemoryScope::kBlock;
 
-  TILEOPS_DEVICE static Cell* cells() {
-    return reinterpret_cast<Cell*>(tileops::dynamic_shared_memory());
+  TILEOPS_DEVICE Cell* cells() const { return cell_at(0); }
+  // A place is in bytes, which saves each entry a shift.
+  TILEOPS_DEVICE Cell* cell_at(uint32_t place) const {
+    return reinterpret_cast<Cell*>(memory_ + place);
   }
   TILEOPS_DEVICE TableFlags& flags() const {
     return *reinterpret_cast<TableFlags*>(cells() + shape_.cells);
@@ -115,13 +118,14 @@ class Table {
   TILEOPS_DEVICE uint32_t row_of(uint32_t bin) const {
     return tileops::minimum<uint32_t>(bin - first_bin_, shape_.rows);
   }
-  TILEOPS_DEVICE uint32_t place_in(uint32_t row) const { return row * shape_.slots + slot_; }
+  TILEOPS_DEVICE uint32_t place_in(uint32_t row) const { return row * shape_.row_bytes + slot_place_; }
   TILEOPS_DEVICE uint32_t start_of_spare(uint32_t spare) const {
     return shape_.regular_cells + (spare - 1) * kBanks;
   }
   TILEOPS_DEVICE uint32_t place_with_hot_rows(uint32_t row) const {
     const uint32_t spare = spare_rows()[row];
-    return spare != 0 ? start_of_spare(spare) + tileops::thread_idx_x() % kBanks : place_in(row);
+    const uint32_t spare_cell = start_of_spare(spare) + tileops::thread_idx_x() % kBanks;
+    return spare != 0 ? spare_cell * kCellBytes : place_in(row);
   }
 
   // Counts the block's sample in the cells, which are not in use yet. The threshold is such that
@@ -142,19 +146,48 @@ class Table {
     has_hot_rows_ = tileops::wave_read_first_lane(flags().hot_rows_taken) != 0;
   }
 
-  // A run of entries in one bin is merged in registers, and costs one atomic.
   template <int kCount>
-  TILEOPS_DEVICE void add_atomically(const uint32_t (&places)[kCount], Cell (&values)[kCount]) {
+  TILEOPS_DEVICE void add_shared(const uint32_t (&places)[kCount], Cell (&values)[kCount]) {
+    // A run of entries in one bin is merged in registers, and only its last entry is kept.
     const uint32_t discarded = place_in(shape_.rows);
+    bool is_kept[kCount];
     TILEOPS_UNROLL
     for (int i = 0; i < kCount; ++i) {
       const int next = tileops::minimum(i + 1, kCount - 1);
       const bool run_goes_on = next != i && places[next] == places[i];
-      if (next != i) {
-        values[next] = Reducer::combine(values[next], run_goes_on ? values[i] : Reducer::identity());
+      if (run_goes_on) values[next] = Reducer::combine(values[next], values[i]);
+      is_kept[i] = !run_goes_on & (places[i] != discarded);
+      if (!is_kept[i]) values[i] = Reducer::identity();
+    }
+    if (!has_shared_atomic(reducer_)) return add_by_exchange(places, values);
+    TILEOPS_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if (is_kept[i]) atomic_combine(reducer_, cell_at(places[i]), values[i], kBlock);
+    }
+  }
+
+  // With no instruction for the job, a thread takes a cell's content out, leaving the identity, and
+  // puts the result back. Unlike a loop on compare-and-swap, that never fails, so several can be in
+  // flight. What another thread has left there meanwhile comes back, and only that needs the loop.
+  template <int kCount>
+  TILEOPS_DEVICE void add_by_exchange(const uint32_t (&places)[kCount], Cell (&values)[kCount]) {
+    constexpr int kInFlight = tileops::minimum(kCount, 4);
+    const auto exchange = [&](int i, Cell cell) {
+      return tileops::atomic_xchg(cell_at(places[i]), cell, kRelaxed, kBlock);
+    };
+    TILEOPS_UNROLL
+    for (int first = 0; first < kCount; first += kInFlight) {
+      const int end = first + kInFlight;
+      TILEOPS_UNROLL
+      for (int i = first; i < end; ++i) {
+        values[i] = Reducer::combine(exchange(i, Reducer::identity()), values[i]);
       }
-      if (!run_goes_on & (places[i] != discarded)) {
-        atomic_combine(reducer_, cells() + places[i], values[i], kBlock);
+      TILEOPS_UNROLL
+      for (int i = first; i < end; ++i) values[i] = exchange(i, values[i]);
+      TILEOPS_UNROLL
+      for (int i = first; i < end; ++i) {
+        if (values[i] == Reducer::identity()) continue;
+        atomic_combine(reducer_, cell_at(places[i]), values[i], kBlock);
       }
     }
   }
@@ -174,10 +207,11 @@ class Table {
     return result;
   }
 
+  unsigned char* memory_ = tileops::dynamic_shared_memory();
   const TableShape& shape_;
   Reducer reducer_;
   uint32_t first_bin_;
-  uint32_t slot_;
+  uint32_t slot_place_;
   uint32_t highest_bin_ = 0;
   bool has_hot_rows_ = false;
 };

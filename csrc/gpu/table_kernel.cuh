@@ -45,8 +45,8 @@ struct PackedSteps {
 };
 
 template <int kPack>
-TILEOPS_DEVICE PackedSteps packed_steps(const Layout& layout, const Share& share) {
-  if (layout.walk.rank() > 1) return {share.end, share.end};  // no stride leads to the next step
+TILEOPS_DEVICE PackedSteps packed_steps(const Layout& layout, const TableShape& shape, const Share& share) {
+  if (!shape.has_short_stride) return {share.end, share.end};
   const Buffer& index = layout.parts[0].values;
   const uint64_t phase = reinterpret_cast<std::uintptr_t>(index.data) / width_of(index.type) +
                          layout.offset(kIndex, share.at(share.begin));
@@ -55,12 +55,12 @@ TILEOPS_DEVICE PackedSteps packed_steps(const Layout& layout, const Share& share
 }
 
 template <class Reader, class Reducer>
-TILEOPS_DEVICE void add_share(const Scatter& call, Reducer reducer, const Share& share,
+TILEOPS_DEVICE void add_share(const Scatter& call, const TableShape& shape, Reducer reducer, const Share& share,
                               Table<Reducer>& table) {
   constexpr int kPack = Reader::kPack;
   constexpr int kDepth = Reader::kFullDepth;
-  const PackedSteps packed = packed_steps<kPack>(call.layout, share);
-  const int64_t packed_count = packed.end - packed.begin;
+  const PackedSteps packed = packed_steps<kPack>(call.layout, shape, share);
+  const auto packed_count = static_cast<int>(packed.end - packed.begin);
 
   TILEOPS_NO_UNROLL
   for (int64_t loose = share.begin + share.lane; loose < share.end - packed_count;
@@ -71,15 +71,15 @@ TILEOPS_DEVICE void add_share(const Scatter& call, Reducer reducer, const Share&
     table.add(bin, cell);
   }
 
-  const Reader reader(call, reducer, share.at(0));
+  const Reader reader(call, reducer, share.at(packed.begin));
   const int gap = share.lanes * kPack;
-  int64_t step = packed.begin + share.lane * kPack;
+  int step = share.lane * kPack;
   TILEOPS_NO_UNROLL
-  for (; step + (kDepth - 1) * gap < packed.end; step += kDepth * gap) {
+  for (; step + (kDepth - 1) * gap < packed_count; step += kDepth * gap) {
     reader.template read<kDepth>(step, gap, table);
   }
   TILEOPS_NO_UNROLL
-  for (; step < packed.end; step += gap) reader.template read<1>(step, gap, table);
+  for (; step < packed_count; step += gap) reader.template read<1>(step, gap, table);
 }
 
 // The hot loop only notes that there was a bad index; this second look finds it.
@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
     return share.has_column(layout) ? static_cast<uint32_t>(layout.bin_at(share.at(step)))
                                     : kNoTableBin;
   });
-  if (share.has_column(layout)) add_share<Reader>(call, reducer, share, table);
+  if (share.has_column(layout)) add_share<Reader>(call, shape, reducer, share, table);
   if (table.close(static_cast<uint32_t>(bins)) && share.has_column(layout)) {
     report_share(layout, share, errors);
   }

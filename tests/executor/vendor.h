@@ -27,6 +27,7 @@ inline constexpr unsigned kMaxGridDim[3] = {2147483647, 65535, 65535};
 inline void assume(bool fact) { executor::require(fact, "an assumption is false"); }
 inline unsigned char* dynamic_shared_memory() { return executor::position.shared_memory; }
 inline int wave_size() { return executor::machine.wave_size; }
+inline bool adds_any_type_in_shared_memory() { return wave_size() == 64; }
 inline int lane_id() { return static_cast<int>(threadIdx.x) % wave_size(); }
 
 inline std::uint64_t ballot(bool vote) {

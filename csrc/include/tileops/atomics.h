@@ -19,6 +19,14 @@ TILEOPS_DEVICE void atomic_store(T* element, T value, MemoryOrder order = Memory
   vendor::store(reinterpret_cast<BitsOf<T>*>(element), bit_cast<BitsOf<T>>(value), order, scope);
 }
 
+template <class T>
+TILEOPS_DEVICE T atomic_xchg(T* element, T value, MemoryOrder order = MemoryOrder::kAcqRel,
+                             MemoryScope scope = MemoryScope::kDevice) {
+  using Bits = BitsOf<T>;
+  return bit_cast<T>(vendor::fetch<AtomicOp::kXchg>(reinterpret_cast<Bits*>(element),
+                                                    bit_cast<Bits>(value), order, scope));
+}
+
 // Compares bits, so a NaN can match and -0.0 does not match 0.0.
 template <class T>
 TILEOPS_DEVICE T atomic_cas(T* element, T expected, T desired,
