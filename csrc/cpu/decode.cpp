@@ -71,6 +71,8 @@ bool decode_rows_in(const Layout& layout, Run run, Range window, uint32_t spare,
 
 bool is_in_range(const Layout& layout, Run run) {
   for (int part = 0; part < layout.part_count; ++part) {
+    const int width = width_of(layout.parts[part].values.type);
+    if (width < 8 && layout.parts[part].bits_limit >> 8 * width != 0) continue;  // no value is bad
     const uint64_t highest = with_part(layout, part, run, [&](const auto* bits) -> uint64_t {
       return vectorized([=] {
         std::decay_t<decltype(*bits)> most = 0;

@@ -28,6 +28,7 @@ class TableWorker {
     const int64_t longest = std::min<int64_t>(kMaxRun, kStagedCells / width);
     for_each_run(layout_, steps, longest, [&](int64_t step, int count) {
       staged_offset_ = -1;
+      next_ = look_ahead(point_in(job, step + count, 0));
       for (int64_t column = 0; column < job.columns.size(); ++column) {
         const Run run = {point_in(job, step, column), count};
         add_run(job, run, table + column * shape_.column_cells());
@@ -60,6 +61,21 @@ class TableWorker {
 
   Point point_in(const Job& job, int64_t step, int64_t column) const {
     return {job.outer, step, (job.columns.begin + column) * shape_.all.width + job.elements.begin};
+  }
+
+  // The first part of the index, and the values or else the last part.
+  Lookahead look_ahead(Point next) const {
+    Lookahead ahead = {};
+    const auto follow = [&](int stream, int operand, const Buffer& buffer) {
+      const int width = width_of(buffer.type);
+      ahead.start[stream] = buffer.as<const char>() + layout_.offset(operand, next) * width;
+      ahead.entry_bytes[stream] = layout_.step_axis().stride[operand] * width;
+    };
+    const int last = layout_.part_count - 1;
+    follow(0, kIndex, layout_.parts[0].values);
+    call_.values.data != nullptr ? follow(1, kValues, call_.values)
+                                 : follow(1, kIndex + last, layout_.parts[last].values);
+    return ahead;
   }
 
   Total merge(const Total* cell, int count, int64_t stride) const {
@@ -106,8 +122,8 @@ class TableWorker {
 
   template <int kWidth, class Row, class Values>
   void add_narrow(Total* table, const Row* rows, Values values, int count) const {
-    if (shape_.copies == 1) return update_narrow<Reducer, 1, kWidth>(table, rows, values, count);
-    update_narrow<Reducer, kCopies, kWidth>(table, rows, values, count);
+    if (shape_.copies == 1) return update_narrow<Reducer, 1, kWidth>(table, rows, values, count, next_);
+    update_narrow<Reducer, kCopies, kWidth>(table, rows, values, count, next_);
   }
 
   // Calls visit(rows). A narrow index that is all in range serves as it stands.
@@ -154,6 +170,7 @@ class TableWorker {
   Reducer reducer_;
   bool met_bad_index_ = false;
   int64_t staged_offset_ = -1;
+  Lookahead next_ = {};
   uint32_t rows_[kMaxRun];
   Cell cells_[kStagedCells];
 };

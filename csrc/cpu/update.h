@@ -16,18 +16,33 @@ struct Ones {
   int operator[](std::ptrdiff_t /*entry*/) const { return 1; }
 };
 
+// Memory that the next run will read. Decoding takes it in bursts, with nothing to do while it waits,
+// so the loop over this run asks for it.
+struct Lookahead {
+  const char* start[2];
+  std::ptrdiff_t entry_bytes[2];
+};
+
 // `table` is [row, copy, width], and `values` is dense.
 template <class Reducer, int kTableCopies, int kWidth, class Row, class Values>
 void update_narrow(typename Reducer::Wide::Cell* __restrict table, const Row* __restrict rows,
-                   Values values, std::ptrdiff_t count) {
+                   Values values, std::ptrdiff_t count, Lookahead next) {
   const auto update = [&](std::size_t row, int copy, std::ptrdiff_t entry) {
     auto* cells = table + (row * kTableCopies + copy % kTableCopies) * kWidth;
+    typename Reducer::Wide::Cell combined[kWidth];
     for (int i = 0; i < kWidth; ++i) {
-      cells[i] = Reducer::Wide::combine(cells[i], Reducer::widen(values[entry * kWidth + i]));
+      combined[i] = Reducer::Wide::combine(cells[i], Reducer::widen(values[entry * kWidth + i]));
     }
+    // Few values set a record, and a branch that is never taken costs less than a store.
+    if constexpr (kWidth == 1 && !Reducer::kCellIsValue) {
+      if (__builtin_expect(Reducer::widen(values[entry]) <= cells[0], true)) return;
+    }
+    for (int i = 0; i < kWidth; ++i) cells[i] = combined[i];
   };
   std::ptrdiff_t entry = 0;
   for (; entry + kCopies <= count; entry += kCopies) {
+    __builtin_prefetch(next.start[0] + entry * next.entry_bytes[0]);
+    __builtin_prefetch(next.start[1] + entry * next.entry_bytes[1]);
     // All rows first, and in scalar registers: then no load waits to learn where a store goes.
     std::size_t ahead[kCopies];
 #pragma GCC unroll 8
