@@ -5,6 +5,7 @@ set(TILEOPS_GPU "auto" CACHE STRING "The GPU back end: auto, cuda, hip or none")
 set(TILEOPS_PYTHON "python3" CACHE STRING "A Python that has the PyTorch to build against")
 option(TILEOPS_WERROR "Treat compiler warnings as errors" OFF)
 option(TILEOPS_TESTS "Also build what only the tests need" OFF)
+option(TILEOPS_EXECUTOR "With TILEOPS_TESTS, build the GPU kernels for the CPU too" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

@@ -68,7 +68,9 @@ def count_peers(parts: tuple[Tensor, ...], sizes: tuple[int, ...]) -> dict[str, 
 
     def by_index_add() -> Tensor:
         index = flat_index().long()
-        counts = index.new_zeros(cells + 1).index_add_(0, index, index.new_ones(()).expand_as(index))
+        counts = index.new_zeros(cells + 1).index_add_(
+            0, index, index.new_ones(()).expand_as(index)
+        )
         return counts[:cells].view(sizes)
 
     return {

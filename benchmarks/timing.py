@@ -33,7 +33,9 @@ def median_seconds(call: Call, device: torch.device) -> float:
     once = seconds_per_call(call, 1, device)
     calls = max(1, int(_BATCH_SECONDS / once))
     batches = min(_BATCHES, int(_BUDGET_SECONDS / (once * calls)))
-    return statistics.median([seconds_per_call(call, calls, device) for _ in range(batches)] or [once])
+    return statistics.median(
+        [seconds_per_call(call, calls, device) for _ in range(batches)] or [once]
+    )
 
 
 def copy_rate(device: torch.device) -> float:

@@ -18,8 +18,9 @@ MISSING = "the executor is not built; it needs Boost.Context (Debian: libboost-c
 MACHINES = {"wave32": (4, 32, 227 * 1024), "wave64": (3, 64, 64 * 1024)}
 
 
-def library():
-    return Path(os.environ.get("TILEOPS_EXECUTOR", BUILD / "tests" / "libexecutor.so"))
+def library(name=None):
+    name = name or os.environ.get("TILEOPS_TEST_EXECUTOR", "executor")
+    return BUILD / "tests" / "executor" / f"lib{name}.so"
 
 
 @functools.cache

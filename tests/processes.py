@@ -25,4 +25,6 @@ def run_python(code, **options):
 
 
 def run_pytest(*arguments, **options):
-    return run(sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments, **options)
+    return run(
+        sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments, **options
+    )

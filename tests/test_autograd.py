@@ -78,7 +78,9 @@ def test_zero_dimensional_and_empty(device, reduce):
 def test_complex(device, reduce):
     index = torch.tensor([0, 2, 0], device=device)
     input, src = leaf((3,), device, torch.complex128), leaf((3,), device, torch.complex128)
-    check_derivatives(lambda a, b: gather(scatter_reduce(a, 0, index, b, reduce), 0, index), input, src)
+    check_derivatives(
+        lambda a, b: gather(scatter_reduce(a, 0, index, b, reduce), 0, index), input, src
+    )
 
 
 def test_products_are_exact_at_zeros_to_second_order(device):
@@ -115,7 +117,9 @@ def test_nans_tie_with_each_other(device):
 
 def test_an_included_input_shares_a_tie(device):
     input, src = (torch.full((n,), 4.0, device=device, requires_grad=True) for n in (1, 3))
-    scatter_reduce(input, 0, torch.zeros(3, dtype=torch.int8, device=device), src, "amin").backward()
+    scatter_reduce(
+        input, 0, torch.zeros(3, dtype=torch.int8, device=device), src, "amin"
+    ).backward()
     assert input.grad.tolist() + src.grad.tolist() == [0.25] * 4
 
 
@@ -131,7 +135,9 @@ def test_a_wider_result_has_derivatives_of_the_right_types(device, reduce):
     src, index = leaf((2,), device, torch.bfloat16), torch.tensor([1, 0], device=device)
     with forward_ad.dual_level():
         dual = forward_ad.make_dual(src, torch.ones_like(src))
-        result, tangent = forward_ad.unpack_dual(scatter(dual, index, 0, 2, reduce, dtype=torch.float32))
+        result, tangent = forward_ad.unpack_dual(
+            scatter(dual, index, 0, 2, reduce, dtype=torch.float32)
+        )
     result.sum().backward()
     reference.assert_matches(tangent.detach(), torch.ones(2))
     reference.assert_matches(src.grad, torch.ones(2, dtype=torch.bfloat16))

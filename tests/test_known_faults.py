@@ -11,7 +11,9 @@ INF = float("inf")
 
 @pytest.fixture
 def tensor(device):
-    return lambda values, dtype=None, **more: torch.tensor(values, dtype=dtype, device=device, **more)
+    return lambda values, dtype=None, **more: torch.tensor(
+        values, dtype=dtype, device=device, **more
+    )
 
 
 def in_one_bin(src, reduce="sum", bins=1):

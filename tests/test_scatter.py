@@ -131,7 +131,10 @@ def test_every_half_value_converts_and_rounds_as_in_pytorch(device, dtype):
 
 def test_an_integer_mean_is_floored(device):
     src = torch.tensor([-1, -2, 1, 2], device=device)
-    assert scatter(src, torch.tensor([0, 0, 1, 1], device=device), reduce="mean").tolist() == [-2, 1]
+    assert scatter(src, torch.tensor([0, 0, 1, 1], device=device), reduce="mean").tolist() == [
+        -2,
+        1,
+    ]
 
 
 @pytest.mark.parametrize(

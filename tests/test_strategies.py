@@ -120,7 +120,8 @@ def test_finds_a_bad_index(device, case, where):
 @pytest.mark.parametrize("index_type", reference.INDEX_TYPES[:4], ids=short_name)
 def test_narrow_counts(backend, device, index_type, parts, offset):
     index = tuple(
-        reference.random_index((150_003,), -2, 21, index_type, device)[offset:] for _ in range(parts)
+        reference.random_index((150_003,), -2, 21, index_type, device)[offset:]
+        for _ in range(parts)
     )
     result = bincount(index, (19,) * parts, out_of_range="skip")
     assert last_strategy() == ("cpu/copies" if backend == "cpu" else "table/counted/shared")

@@ -1,8 +1,8 @@
 // The one description of a call's memory that every kernel works from.
 //
 // An entry is one element of `src` (in a gather, of the result) with its index. The axes over the
-// entries are coalesced, put in memory order, and fall into three groups: `walk` holds the axes that
-// the index replaces, `outer` the others that move slower, and `inner` those that move faster.
+// entries are coalesced, put in memory order, and fall into three groups: `walk` holds the axes
+// that the index replaces, `outer` the others that move slower, and `inner` those that move faster.
 #pragma once
 
 #include <tileops/divisor.h>

@@ -44,7 +44,8 @@ void encode_values(const Buffer& values, Block block, Reducer reducer,
         auto* out = cells + row * block.width;
         const T* in = values.as<const T>() + block.offset + row * block.stride;
         const auto encode = [=](int64_t stride) {
-          for (int i = 0; i < block.width; ++i) out[i] = reducer.encode(convert<Value>(in[i * stride]));
+          for (int i = 0; i < block.width; ++i)
+            out[i] = reducer.encode(convert<Value>(in[i * stride]));
         };
         block.row_stride == 1 ? vectorized([=] { encode(1); }) : encode(block.row_stride);
       }

@@ -122,7 +122,8 @@ class TableWorker {
 
   template <int kWidth, class Row, class Values>
   void add_narrow(Total* table, const Row* rows, Values values, int count) const {
-    if (shape_.copies == 1) return update_narrow<Reducer, 1, kWidth>(table, rows, values, count, next_);
+    if (shape_.copies == 1)
+      return update_narrow<Reducer, 1, kWidth>(table, rows, values, count, next_);
     update_narrow<Reducer, kCopies, kWidth>(table, rows, values, count, next_);
   }
 
@@ -141,7 +142,8 @@ class TableWorker {
   }
 
   const uint32_t* staged_rows(const Job& job, Run run) {
-    met_bad_index_ |= decode_rows(layout_, run, job.bins, static_cast<uint32_t>(shape_.rows), rows_);
+    met_bad_index_ |=
+        decode_rows(layout_, run, job.bins, static_cast<uint32_t>(shape_.rows), rows_);
     return rows_;
   }
 
@@ -215,8 +217,9 @@ bool scatter_with(Reducer reducer, const Scatter& call, const TableShape& shape,
 
 Outcome scatter(const Scatter& call, Context& context) {
   const TableShape shape(call.layout, context);
-  return {shape.name(call.layout),
-          with_reducer(call, [&](auto reducer) { return scatter_with(reducer, call, shape, context); })};
+  return {shape.name(call.layout), with_reducer(call, [&](auto reducer) {
+            return scatter_with(reducer, call, shape, context);
+          })};
 }
 
 }  // namespace torch_tileops::cpu

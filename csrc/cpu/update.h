@@ -16,8 +16,8 @@ struct Ones {
   int operator[](std::ptrdiff_t /*entry*/) const { return 1; }
 };
 
-// Memory that the next run will read. Decoding takes it in bursts, with nothing to do while it waits,
-// so the loop over this run asks for it.
+// Memory that the next run will read. Decoding takes it in bursts, with nothing to do while it
+// waits, so the loop over this run asks for it.
 struct Lookahead {
   const char* start[2];
   std::ptrdiff_t entry_bytes[2];
@@ -60,7 +60,8 @@ void update_narrow(typename Reducer::Wide::Cell* __restrict table, const Row* __
 template <class Reducer>
 void update_wide(typename Reducer::Wide::Cell* table, std::ptrdiff_t table_width,
                  const std::uint32_t* rows, std::uint32_t spare,
-                 const typename Reducer::Cell* values, std::ptrdiff_t stride, int width, int count) {
+                 const typename Reducer::Cell* values, std::ptrdiff_t stride, int width,
+                 int count) {
   vectorized([=] {
     for (std::ptrdiff_t entry = 0; entry < count; ++entry) {
       if (rows[entry] == spare) continue;

@@ -28,7 +28,8 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
       TILEOPS_UNROLL
       for (int i = 0; i < kInFlight; ++i) {
         const int64_t partial = first + i * team;
-        loaded[i] = partial < partial_count ? partials[partial * cells + cell] : Reducer::identity();
+        loaded[i] =
+            partial < partial_count ? partials[partial * cells + cell] : Reducer::identity();
       }
       TILEOPS_UNROLL
       for (const auto partial : loaded) total = Wide::combine(total, Reducer::widen(partial));

@@ -21,7 +21,8 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
   int64_t held_place = kNoBin;
   auto held = Reducer::identity();
   const auto release = [&] {
-    if (held_place != kNoBin) atomic_combine(reducer, cells + held_place, held, MemoryScope::kDevice);
+    if (held_place != kNoBin)
+      atomic_combine(reducer, cells + held_place, held, MemoryScope::kDevice);
   };
   for_each_item(layout.entries(), [&](int64_t entry) {
     const Point point = layout.point_of(entry);

@@ -4,6 +4,8 @@
 #include <tileops/tileops.h>
 
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "gpu/device.h"
 #include "gpu/runtime.h"
@@ -24,11 +26,7 @@ class Launcher {
   template <class Kernel, class... Args>
   void run(Kernel kernel, int64_t blocks, int threads, int shared_bytes,
            const Args&... args) const {
-    // Always the full limit: the setting is the kernel's, and other threads launch it too.
-    if (shared_bytes > kSharedBytesWithoutAsking) {
-      check_status(runtime::allow_shared_bytes(kernel, limits().shared_bytes),
-                   "reserve shared memory");
-    }
+    if (shared_bytes > kSharedBytesWithoutAsking) allow_all_shared_memory(kernel);
     runtime::enqueue(kernel, static_cast<unsigned>(blocks), threads, shared_bytes, stream_,
                      args...);
     check_status(GPU_API(GetLastError)(), "launch a kernel");
@@ -45,6 +43,17 @@ class Launcher {
  private:
   static constexpr int kSharedBytesWithoutAsking = 48 * 1024;
   static constexpr int64_t kLoopBlocksPerProcessor = 32;  // a few waves, so that none idles long
+
+  // The setting is the kernel's, not the launch's, so it is made once and for the most.
+  template <class Kernel>
+  void allow_all_shared_memory(Kernel kernel) const {
+    thread_local std::vector<std::pair<Kernel, const Device*>> allowed;
+    const std::pair key(kernel, &device_);
+    if (std::find(allowed.begin(), allowed.end(), key) != allowed.end()) return;
+    check_status(runtime::allow_shared_bytes(kernel, limits().shared_bytes),
+                 "reserve shared memory");
+    allowed.push_back(key);
+  }
 
   const Device& device_;
   Stream stream_;

@@ -32,6 +32,8 @@ constexpr int kHotShare = 256;
 constexpr int64_t kMinBlockEntries = 512;
 constexpr int64_t kEntriesWorthASplit = 8192;
 constexpr int kSmallBlockThreads = 256;
+// AMD counts a grid in threads, with 32 bits.
+constexpr int64_t kMaxGridThreads = std::numeric_limits<uint32_t>::max();
 
 int64_t ceil_power_of_two(int64_t value) {
   return value <= 1 ? 1 : int64_t{1} << (64 - __builtin_clzll(value - 1));
@@ -69,12 +71,14 @@ Reading choose_reading(const Scatter& call) {
   const Layout& layout = call.layout;
   const int width = width_of(layout.parts[0].values.type);
   // Packs leave it to the table to discard a bad index, whose bits must then lie beyond the bins.
-  const bool negatives_hit_bins = is_signed(layout.parts[0].values.type) &&
-                                  layout.parts[0].bits_limit < uint64_t(layout.parts[0].size.value());
+  const bool negatives_hit_bins =
+      is_signed(layout.parts[0].values.type) &&
+      layout.parts[0].bits_limit < uint64_t(layout.parts[0].size.value());
   if (negatives_hit_bins) return Reading::kStrided;
   const bool is_narrow_count =
       call.values.data == nullptr && width <= 2 &&
-      (layout.part_count == 1 || (layout.part_count == 2 && width_of(layout.parts[1].values.type) == width));
+      (layout.part_count == 1 ||
+       (layout.part_count == 2 && width_of(layout.parts[1].values.type) == width));
   if (is_narrow_count && packs_line_up(call, kCountPackBytes / width)) {
     return Reading::kCounted;
   }
@@ -86,12 +90,13 @@ Reading choose_reading(const Scatter& call) {
 int64_t choose_splits(const Layout& layout, const TableShape& shape, int processors) {
   const int64_t jobs = layout.outer.size.value() * shape.tiles.value() * shape.windows.value();
   const int64_t entries = layout.length() * shape.tile();
-  const int64_t worthwhile = entries / std::max(kEntriesWorthASplit, int64_t{shape.rows} * shape.tile());
+  const int64_t worthwhile =
+      entries / std::max(kEntriesWorthASplit, int64_t{shape.rows} * shape.tile());
   const int64_t per_round = processors / jobs;
   const int64_t needed = div_ceil(layout.length(), kMaxEntriesPerNarrowCell);
   const bool one_round_is_full = 8 * per_round * jobs >= 7 * int64_t{processors};
-  const int64_t wanted = one_round_is_full ? per_round * div_ceil(needed, per_round)
-                                           : 4 * int64_t{processors} / jobs;
+  const int64_t wanted =
+      one_round_is_full ? per_round * div_ceil(needed, per_round) : 4 * int64_t{processors} / jobs;
   return std::max(needed, std::min(wanted, worthwhile));
 }
 
@@ -112,17 +117,17 @@ void add_copies(TableShape& shape, const Scatter& call, int cell_bytes, int shar
   const int max_slots = bears_crowds(call) ? kBanks : kMaxSharedSlots;
 
   shape.slots = shape.tile();
-  if (shape.reading != Reading::kCounted && fits(shape.threads, int64_t{shared_bytes} * kPrivatePercent / 100)) {
+  if (shape.reading != Reading::kCounted &&
+      fits(shape.threads, int64_t{shared_bytes} * kPrivatePercent / 100)) {
     shape.slots = shape.threads;
   }
   while (shape.slots < max_slots && fits(2 * shape.slots, spare_bytes)) shape.slots *= 2;
-
 }
 
 // Sets what is left aside for crowded bins, if the slots are too few to bear them, and sums up.
 void add_hot_rows(TableShape& shape, const Scatter& call, int cell_bytes, int shared_bytes) {
   shape.row_bytes = shape.slots * cell_bytes;
-  shape.regular_cells = (shape.rows + 1) * shape.slots;
+  shape.regular_cells = (shape.rows + 1) * shape.slots + kBanks;
   const int regular_bytes = shape.regular_cells * cell_bytes + int{sizeof(TableFlags)};
   const int map_bytes = shape.rows + 1;
   if (!bears_crowds(call) && shape.slots < kBanks) {
@@ -141,7 +146,8 @@ std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& 
   const int64_t bins = layout.bins.value();
   const int64_t inner = layout.inner.size.value();
   const int cell_bytes = needs_64_bits(call) ? 8 : 4;
-  const int64_t capacity = (limits.shared_bytes - int64_t{sizeof(TableFlags)}) / cell_bytes;
+  const int64_t capacity =
+      (limits.shared_bytes - int64_t{sizeof(TableFlags)}) / cell_bytes - kBanks;
   if (bins > layout.length() || bins >= capacity * kMaxWindows) return std::nullopt;
 
   int64_t tile = std::min<int64_t>(ceil_power_of_two(inner), kMaxTile);
@@ -165,6 +171,7 @@ std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& 
   const int64_t splits = choose_splits(layout, shape, limits.processors);
   shape.split_length = div_ceil(div_ceil(layout.length(), splits), granule) * granule;
   shape.splits = Divisor(div_ceil(layout.length(), shape.split_length));
+  if (shape.blocks(layout) > kMaxGridThreads / shape.threads) return std::nullopt;
   add_copies(shape, call, cell_bytes, limits.shared_bytes);
   add_hot_rows(shape, call, cell_bytes, limits.shared_bytes);
   return shape;

@@ -32,17 +32,20 @@ struct TableShape {
   Reading reading;
   bool has_short_stride;  // If not, a reader cannot step, and each entry is located on its own.
   int threads;
-  int tile_shift;  // log2 of the columns in a tile
-  int slots;       // Cells per bin, a power of two. Thread t uses slot t % slots.
-  int row_bytes;   // Of those slots.
-  int rows;        // Bins in a window.
-  int hot_rows;    // How many crowded bins can get kBanks slots more.
-  int regular_cells;  // Those rows, and one more for the entries that have no bin in the window.
+  int tile_shift;     // log2 of the columns in a tile
+  int slots;          // Cells per bin, a power of two. Thread t uses slot t % slots.
+  int row_bytes;      // Of those slots.
+  int rows;           // Bins in a window.
+  int hot_rows;       // How many crowded bins can get kBanks slots more.
+  int regular_cells;  // Those rows, one for entries with no bin in the window, and kBanks idle.
   int cells;          // With the hot rows.
   int shared_bytes;
   Divisor windows, tiles, splits;
   int64_t split_length;
 
+  int64_t blocks(const Layout& layout) const {
+    return layout.outer.size.value() * splits.value() * tiles.value() * windows.value();
+  }
   TILEOPS_HOST_DEVICE int tile() const { return 1 << tile_shift; }
   // Then no two threads share a cell, and none needs an atomic.
   TILEOPS_HOST_DEVICE bool is_private() const { return slots == threads; }

@@ -114,17 +114,21 @@ class Table {
     for (int i = tileops::thread_idx_x(); i < count; i += shape_.threads) body(i);
   }
 
+  TILEOPS_DEVICE static uint32_t bank() { return tileops::thread_idx_x() % kBanks; }
+
   // Whatever lies outside the window lands in the extra row, without a branch.
   TILEOPS_DEVICE uint32_t row_of(uint32_t bin) const {
     return tileops::minimum<uint32_t>(bin - first_bin_, shape_.rows);
   }
-  TILEOPS_DEVICE uint32_t place_in(uint32_t row) const { return row * shape_.row_bytes + slot_place_; }
+  TILEOPS_DEVICE uint32_t place_in(uint32_t row) const {
+    return row * shape_.row_bytes + slot_place_;
+  }
   TILEOPS_DEVICE uint32_t start_of_spare(uint32_t spare) const {
     return shape_.regular_cells + (spare - 1) * kBanks;
   }
   TILEOPS_DEVICE uint32_t place_with_hot_rows(uint32_t row) const {
     const uint32_t spare = spare_rows()[row];
-    const uint32_t spare_cell = start_of_spare(spare) + tileops::thread_idx_x() % kBanks;
+    const uint32_t spare_cell = start_of_spare(spare) + bank();
     return spare != 0 ? spare_cell * kCellBytes : place_in(row);
   }
 
@@ -147,22 +151,25 @@ class Table {
   }
 
   template <int kCount>
-  TILEOPS_DEVICE void add_shared(const uint32_t (&places)[kCount], Cell (&values)[kCount]) {
-    // A run of entries in one bin is merged in registers, and only its last entry is kept.
+  TILEOPS_DEVICE void add_shared(uint32_t (&places)[kCount], Cell (&values)[kCount]) {
+    // A run of entries in one bin is merged in registers, and only its last entry is kept. The
+    // others go through the motions on an idle cell, in a bank of their own.
     const uint32_t discarded = place_in(shape_.rows);
-    bool is_kept[kCount];
+    const uint32_t idle = (shape_.regular_cells - kBanks + bank()) * kCellBytes;
     TILEOPS_UNROLL
     for (int i = 0; i < kCount; ++i) {
       const int next = tileops::minimum(i + 1, kCount - 1);
       const bool run_goes_on = next != i && places[next] == places[i];
       if (run_goes_on) values[next] = Reducer::combine(values[next], values[i]);
-      is_kept[i] = !run_goes_on & (places[i] != discarded);
-      if (!is_kept[i]) values[i] = Reducer::identity();
+      if (run_goes_on | (places[i] == discarded)) {
+        places[i] = idle;
+        values[i] = Reducer::identity();
+      }
     }
     if (!has_shared_atomic(reducer_)) return add_by_exchange(places, values);
     TILEOPS_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      if (is_kept[i]) atomic_combine(reducer_, cell_at(places[i]), values[i], kBlock);
+      if (places[i] != idle) atomic_combine(reducer_, cell_at(places[i]), values[i], kBlock);
     }
   }
 

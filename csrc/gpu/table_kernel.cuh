@@ -45,7 +45,8 @@ struct PackedSteps {
 };
 
 template <int kPack>
-TILEOPS_DEVICE PackedSteps packed_steps(const Layout& layout, const TableShape& shape, const Share& share) {
+TILEOPS_DEVICE PackedSteps packed_steps(const Layout& layout, const TableShape& shape,
+                                        const Share& share) {
   if (!shape.has_short_stride) return {share.end, share.end};
   const Buffer& index = layout.parts[0].values;
   const uint64_t phase = reinterpret_cast<std::uintptr_t>(index.data) / width_of(index.type) +
@@ -55,8 +56,8 @@ TILEOPS_DEVICE PackedSteps packed_steps(const Layout& layout, const TableShape& 
 }
 
 template <class Reader, class Reducer>
-TILEOPS_DEVICE void add_share(const Scatter& call, const TableShape& shape, Reducer reducer, const Share& share,
-                              Table<Reducer>& table) {
+TILEOPS_DEVICE void add_share(const Scatter& call, const TableShape& shape, Reducer reducer,
+                              const Share& share, Table<Reducer>& table) {
   constexpr int kPack = Reader::kPack;
   constexpr int kDepth = Reader::kFullDepth;
   const PackedSteps packed = packed_steps<kPack>(call.layout, shape, share);
@@ -125,11 +126,10 @@ Partials reduce_in_tables(const Scatter& call, const TableShape& shape, Reducer 
                           Context& context) {
   const int64_t splits = shape.splits.value();
   auto* partials = context.allocate<typename Reducer::Cell>(splits * call.layout.cells());
-  const int64_t blocks =
-      call.layout.outer.size.value() * splits * shape.tiles.value() * shape.windows.value();
   const Launcher launcher(context);
-  launcher.run(table_kernel<Reducer, Reader>, blocks, shape.threads, shape.shared_bytes, call,
-               shape, reducer, partials, launcher.errors(call.report_bad_index));
+  launcher.run(table_kernel<Reducer, Reader>, shape.blocks(call.layout), shape.threads,
+               shape.shared_bytes, call, shape, reducer, partials,
+               launcher.errors(call.report_bad_index));
   return {partials, splits, false};
 }
 

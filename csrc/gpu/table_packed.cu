@@ -4,7 +4,8 @@ namespace torch_tileops::gpu {
 
 Partials reduce_in_packed_tables(const Scatter& call, const TableShape& shape, Context& context) {
   return with_reducer(call, [&](auto reducer) {
-    return reduce_in_tables<ValueReader<decltype(reducer), kValuePack>>(call, shape, reducer, context);
+    return reduce_in_tables<ValueReader<decltype(reducer), kValuePack>>(call, shape, reducer,
+                                                                        context);
   });
 }
 

@@ -11,9 +11,10 @@ namespace torch_tileops::ops {
 namespace {
 
 constexpr std::pair<std::string_view, Reduce> kReductions[] = {
-    {"sum", Reduce::kSum},  {"add", Reduce::kSum},  {"mean", Reduce::kMean}, {"prod", Reduce::kProd},
-    {"mul", Reduce::kProd}, {"amax", Reduce::kMax}, {"max", Reduce::kMax},   {"amin", Reduce::kMin},
-    {"min", Reduce::kMin},  {"sub", Reduce::kSub},  {"div", Reduce::kDiv},
+    {"sum", Reduce::kSum},   {"add", Reduce::kSum},  {"mean", Reduce::kMean},
+    {"prod", Reduce::kProd}, {"mul", Reduce::kProd}, {"amax", Reduce::kMax},
+    {"max", Reduce::kMax},   {"amin", Reduce::kMin}, {"min", Reduce::kMin},
+    {"sub", Reduce::kSub},   {"div", Reduce::kDiv},
 };
 
 std::string_view name_of(Reduce reduce) {
@@ -92,11 +93,11 @@ Reduce parse_reduce(std::string_view name, bool target_is_operand) {
                       "elsewhere reduce is 'sum', 'mean', 'prod', 'amax' or 'amin'");
     return reduce;
   }
-  C10_THROW_ERROR(ValueError,
-                  c10::str("reduce must be 'sum' ('add'), 'mean', 'prod' ('mul'), 'amax' ('max')",
-                           target_is_operand ? ", 'amin' ('min'), 'sub' or 'div'"
-                                             : " or 'amin' ('min')",
-                           ", but is '", name, "'"));
+  C10_THROW_ERROR(
+      ValueError,
+      c10::str("reduce must be 'sum' ('add'), 'mean', 'prod' ('mul'), 'amax' ('max')",
+               target_is_operand ? ", 'amin' ('min'), 'sub' or 'div'" : " or 'amin' ('min')",
+               ", but is '", name, "'"));
 }
 
 bool parse_out_of_range(std::string_view name) {

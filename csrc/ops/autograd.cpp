@@ -1,5 +1,6 @@
-// The ops under the Autograd key, written as PyTorch's own generated kernels are: a Node for reverse
-// mode and a tangent for forward mode. Unlike an autograd::Function, that works under torch.func.
+// The ops under the Autograd key, written as PyTorch's own generated kernels are: a Node for
+// reverse mode and a tangent for forward mode. Unlike an autograd::Function, that works under
+// torch.func.
 #include <torch/csrc/autograd/VariableTypeUtils.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/library.h>
@@ -34,7 +35,9 @@ bool is_differentiated(const Tensor& tensor) {
 }
 
 bool shares_version(const Tensor& a, const Tensor& b) {
-  const auto base = [](const Tensor& t) { return t.is_view() ? t._base().unsafeGetTensorImpl() : t.unsafeGetTensorImpl(); };
+  const auto base = [](const Tensor& t) {
+    return t.is_view() ? t._base().unsafeGetTensorImpl() : t.unsafeGetTensorImpl();
+  };
   return base(a) == base(b);
 }
 

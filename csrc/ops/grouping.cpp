@@ -9,9 +9,13 @@ namespace {
 
 using c10::SymIntArrayRef;
 
-bool is_same(const c10::SymInt& a, const c10::SymInt& b) { return TORCH_GUARD_OR_FALSE(a.sym_eq(b)); }
+bool is_same(const c10::SymInt& a, const c10::SymInt& b) {
+  return TORCH_GUARD_OR_FALSE(a.sym_eq(b));
+}
 
-Tensor at_least_1d(const Tensor& tensor) { return tensor.dim() == 0 ? tensor.unsqueeze(0) : tensor; }
+Tensor at_least_1d(const Tensor& tensor) {
+  return tensor.dim() == 0 ? tensor.unsqueeze(0) : tensor;
+}
 
 // Extends each axis that is too short. A 0-d `shape` stands for one element.
 Tensor pad_to(const Tensor& tensor, SymIntArrayRef shape, int fill) {

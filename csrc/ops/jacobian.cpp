@@ -33,7 +33,8 @@ Jacobian::Jacobian(const Grouping& grouping, Reduce reduce, Initial initial, con
     differentiate_extreme(reduce, grouping.to_entries(src.detach()),
                           input.defined() ? input.detach() : input);
   } else if (multiplies(reduce)) {
-    differentiate_product(reduce, grouping.to_entries(src.to(at::toOpMathType(result_type))), input);
+    differentiate_product(reduce, grouping.to_entries(src.to(at::toOpMathType(result_type))),
+                          input);
   }
   if (initial == Initial::kFallback) input_factor_ = {grouping.counts() == 0, {}, {}};
 }
@@ -90,7 +91,8 @@ Tensor Jacobian::entry_gradient(const Tensor& gradient) const {
 Tensor Jacobian::tangent(const Tensor& src_tangent, const Tensor& input_tangent) const {
   if (!src_tangent.defined()) return input_factor_(input_tangent).clone();
   const at::ScalarType wide = at::toOpMathType(result_type_);
-  Tensor result = bin_factor_(grouping_.sum(entry_factor_(grouping_.to_entries(src_tangent.to(wide)))));
+  Tensor result =
+      bin_factor_(grouping_.sum(entry_factor_(grouping_.to_entries(src_tangent.to(wide)))));
   if (is_negated_) result = -result;
   if (input_tangent.defined()) result = result + input_factor_(input_tangent.to(wide));
   return result.to(result_type_);

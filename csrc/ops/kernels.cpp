@@ -74,7 +74,8 @@ template <Place kPlace>
 Tensor scatter_reduce(const Tensor& input, int64_t dim, TensorList index, const Tensor& src,
                       string_view reduce, bool is_tuple, bool include_self,
                       string_view out_of_range) {
-  const ScatterReduceCall call(input, dim, index, src, reduce, is_tuple, include_self, out_of_range);
+  const ScatterReduceCall call(input, dim, index, src, reduce, is_tuple, include_self,
+                               out_of_range);
   Tensor result = at::empty_symint(input.sym_sizes(), input.options());
   if constexpr (kPlace != Place::kMeta) {
     Runner runner(kPlace, call.shapes, index, call.raises);
@@ -93,7 +94,8 @@ template <Place kPlace>
 void scatter_reduce_(Tensor& input, int64_t dim, TensorList index, const Tensor& src,
                      string_view reduce, bool is_tuple, bool include_self,
                      string_view out_of_range) {
-  const ScatterReduceCall call(input, dim, index, src, reduce, is_tuple, include_self, out_of_range);
+  const ScatterReduceCall call(input, dim, index, src, reduce, is_tuple, include_self,
+                               out_of_range);
   if constexpr (kPlace != Place::kMeta) {
     check_no_self_overlap("input", input);
     check_no_overlap("input", input, "src", src);

@@ -20,7 +20,8 @@ template <class T, class... Args>
 auto make_node(Args&&... args) {
   using Pointer = decltype(torch::autograd::Edge::function);
   if constexpr (std::is_same_v<Pointer, std::shared_ptr<torch::autograd::Node>>) {
-    return std::shared_ptr<T>(new T(std::forward<Args>(args)...), [](auto* node) { deleteNode(node); });
+    return std::shared_ptr<T>(new T(std::forward<Args>(args)...),
+                              [](auto* node) { deleteNode(node); });
   } else {
     return c10::make_intrusive<T>(std::forward<Args>(args)...);
   }

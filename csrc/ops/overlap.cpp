@@ -12,7 +12,8 @@ using tileops::div_ceil;
 using tileops::div_floor;
 
 // Two elements meet if some multiples of the strides add up to the distance between the tensors.
-// That is a knapsack problem, but among the strides of real views each choice all but fixes the next.
+// That is a knapsack problem, but among the strides of real views each choice all but fixes the
+// next.
 class StrideSums {
  public:
   // Allows `stride` times anything in lowest..highest.

@@ -96,8 +96,8 @@ void Runner::scatter(const Tensor& values, const Tensor& target, Reduce reduce, 
     call.count_stride = counts.stride(shapes_.dim + std::ssize(index_) - 1);
   }
   const auto if_defined = [](const Tensor& tensor) { return tensor.defined() ? &tensor : nullptr; };
-  call.layout =
-      describe(shapes_, index_, {if_defined(values), &target, if_defined(counts), target.is_complex()});
+  call.layout = describe(shapes_, index_,
+                         {if_defined(values), &target, if_defined(counts), target.is_complex()});
   conclude(backend_.scatter(call, *this));
 }
 

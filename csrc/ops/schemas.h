@@ -24,7 +24,8 @@ using GatherSignature = Tensor(const Tensor&, int64_t, TensorList, bool, const a
 // Every op has a signature of its own, and so a handle of its own here.
 template <class Signature>
 const c10::TypedOperatorHandle<Signature>& find_op(const char* name) {
-  static const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name, "").typed<Signature>();
+  static const auto op =
+      c10::Dispatcher::singleton().findSchemaOrThrow(name, "").typed<Signature>();
   return op;
 }
 

@@ -84,14 +84,15 @@ void check_dim_size(SymIntArrayRef dim_size, size_t parts) {
 }
 
 // A plain index against a tensor of shape `sizes`. Settles all but `entries` and `bins`.
-Shapes align_plain_index(SymIntArrayRef sizes, const char* name, SymIntArrayRef index, int64_t dim) {
+Shapes align_plain_index(SymIntArrayRef sizes, const char* name, SymIntArrayRef index,
+                         int64_t dim) {
   Shapes shapes;
   const int64_t rank = std::ssize(sizes);
   shapes.dim = wrap_dim(dim, 1, rank, name);
   const int64_t index_rank = std::ssize(index);
   TORCH_CHECK_VALUE(index_rank == 1 || index_rank == shapes.dim + 1 || index_rank == rank,
-                    "index must have rank 1, dim + 1 (", shapes.dim + 1, ") or that of ", name, " (",
-                    rank, "), but has shape ", index);
+                    "index must have rank 1, dim + 1 (", shapes.dim + 1, ") or that of ", name,
+                    " (", rank, "), but has shape ", index);
   shapes.index_end = index_rank == rank ? rank : shapes.dim + 1;
   return shapes;
 }
@@ -125,8 +126,8 @@ Shapes scatter_shapes(const Tensor& src, TensorList index, int64_t dim, SymIntAr
                       "), but has shape ", index_sizes);
     shapes.entries = std::move(*entries);
   } else {
-    const SymIntArrayRef wanted = sizes.slice(0, shapes.index_end).slice(
-        shapes.index_end - index_sizes.size());
+    const SymIntArrayRef wanted =
+        sizes.slice(0, shapes.index_end).slice(shapes.index_end - index_sizes.size());
     TORCH_CHECK_VALUE(expect_equal(index_sizes, wanted), "index must have shape ", wanted,
                       " for src of shape ", sizes, " and dim ", shapes.dim, ", but has shape ",
                       index_sizes);
@@ -142,7 +143,11 @@ Shapes gather_shapes(const Tensor& input, TensorList index, int64_t dim, bool is
     const int64_t first = wrap_dim(dim, std::ssize(index), input.dim(), "input");
     const SymIntArrayRef bins = input.sym_sizes().slice(first, index.size());
     return {splice(input.sym_sizes(), first, index.size(), common),
-            Shape(bins.begin(), bins.end()), first, axes, first + axes, true};
+            Shape(bins.begin(), bins.end()),
+            first,
+            axes,
+            first + axes,
+            true};
   }
 
   const SymIntArrayRef sizes = sizes_at_least_1d(input);

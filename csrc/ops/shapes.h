@@ -1,5 +1,5 @@
-// The shape rules of every index form. Sizes are symbolic, so that the same rules and messages serve
-// real tensors, traced ones and the derivatives.
+// The shape rules of every index form. Sizes are symbolic, so that the same rules and messages
+// serve real tensors, traced ones and the derivatives.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -25,8 +25,8 @@ struct Shapes {
   bool is_reduced(int64_t axis) const { return axis >= dim && axis < dim + entry_axes; }
 };
 
-Shapes scatter_shapes(const Tensor& src, TensorList index, int64_t dim, c10::SymIntArrayRef dim_size,
-                      bool is_tuple);
+Shapes scatter_shapes(const Tensor& src, TensorList index, int64_t dim,
+                      c10::SymIntArrayRef dim_size, bool is_tuple);
 Shapes gather_shapes(const Tensor& input, TensorList index, int64_t dim, bool is_tuple);
 Shapes scatter_reduce_shapes(const Tensor& input, TensorList index, int64_t dim, const Tensor& src,
                              bool is_tuple);

@@ -26,7 +26,9 @@ inline constexpr auto GetLastError = succeed, SetDevice = succeed, DeviceSynchro
 inline const char* GetErrorString(Error_t /*error*/) { return "no error"; }
 inline Error_t GetDevice(int* device) { return succeed(*device = 0); }
 inline Error_t GetDeviceCount(int* count) { return succeed(*count = 1); }
-inline Error_t Malloc(void** memory, std::size_t bytes) { return succeed(*memory = std::malloc(bytes)); }
+inline Error_t Malloc(void** memory, std::size_t bytes) {
+  return succeed(*memory = std::malloc(bytes));
+}
 inline Error_t MemsetAsync(void* memory, int byte, std::size_t bytes, Stream_t /*stream*/) {
   return succeed(std::memset(memory, byte, bytes));
 }

@@ -12,22 +12,22 @@ TILEOPS_DEVICE unsigned in_range(unsigned value, unsigned lowest, unsigned highe
   return value;
 }
 
-#define TILEOPS_LAUNCH_AXIS(axis, number)                       \
-  TILEOPS_DEVICE unsigned thread_idx_##axis() {                 \
-    constexpr unsigned kLimit = vendor::kMaxBlockDim[number];   \
-    return in_range(threadIdx.axis, 0, kLimit - 1);             \
-  }                                                             \
-  TILEOPS_DEVICE unsigned block_dim_##axis() {                  \
-    constexpr unsigned kLimit = vendor::kMaxBlockDim[number];   \
-    return in_range(blockDim.axis, 1, kLimit);                  \
-  }                                                             \
-  TILEOPS_DEVICE unsigned block_idx_##axis() {                  \
-    constexpr unsigned kLimit = vendor::kMaxGridDim[number];    \
-    return in_range(blockIdx.axis, 0, kLimit - 1);              \
-  }                                                             \
-  TILEOPS_DEVICE unsigned grid_dim_##axis() {                   \
-    constexpr unsigned kLimit = vendor::kMaxGridDim[number];    \
-    return in_range(gridDim.axis, 1, kLimit);                   \
+#define TILEOPS_LAUNCH_AXIS(axis, number)                     \
+  TILEOPS_DEVICE unsigned thread_idx_##axis() {               \
+    constexpr unsigned kLimit = vendor::kMaxBlockDim[number]; \
+    return in_range(threadIdx.axis, 0, kLimit - 1);           \
+  }                                                           \
+  TILEOPS_DEVICE unsigned block_dim_##axis() {                \
+    constexpr unsigned kLimit = vendor::kMaxBlockDim[number]; \
+    return in_range(blockDim.axis, 1, kLimit);                \
+  }                                                           \
+  TILEOPS_DEVICE unsigned block_idx_##axis() {                \
+    constexpr unsigned kLimit = vendor::kMaxGridDim[number];  \
+    return in_range(blockIdx.axis, 0, kLimit - 1);            \
+  }                                                           \
+  TILEOPS_DEVICE unsigned grid_dim_##axis() {                 \
+    constexpr unsigned kLimit = vendor::kMaxGridDim[number];  \
+    return in_range(gridDim.axis, 1, kLimit);                 \
   }
 
 TILEOPS_LAUNCH_AXIS(x, 0)

@@ -1,0 +1,48 @@
+# Each target sets up what it needs. PYTHON may name a Python that already has PyTorch.
+PYTHON ?= python3
+with = $(PYTHON) scripts/environment.py
+build_in_place = setup.py --quiet build_ext --inplace
+cxx_files = $(shell find csrc tests -name '*.h' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.cu')
+
+.PHONY: build demo test-build test bench hip sanitize lint format clean
+.NOTPARALLEL:
+
+build:
+	CMAKE_ARGS="-DTILEOPS_TESTS=OFF $(CMAKE_ARGS)" $(with) build $(build_in_place)
+
+demo: build
+	$(with) demo -m examples.quantize_colors $(ARGS)
+
+bench: build
+	$(with) bench -m benchmarks $(ARGS)
+
+test-build:
+	scripts/fetch_boost.sh build/boost
+	CMAKE_ARGS="-DTILEOPS_TESTS=ON $(CMAKE_ARGS)" $(with) test $(build_in_place)
+
+test: test-build
+	$(with) test -m pytest -q $(ARGS)
+
+# Compiles, links and inspects the AMD back end. It needs no AMD GPU.
+hip:
+	scripts/build_hip.sh build/hip "$$($(with) test -c 'import sys; print(sys.executable)')"
+	$(with) test -m pytest -q --confcutdir tests/hip tests/hip
+
+# Every kernel strategy under NVIDIA's checkers. It needs the GPU.
+sanitize: build
+	for tool in memcheck racecheck; do $(with) test scripts/sanitize.py $$tool || exit; done
+
+lint: test-build
+	$(with) lint -m ruff check
+	$(with) lint -m ruff format --check
+	$(with) lint -m mypy
+	clang-format --dry-run --Werror $(cxx_files)
+	echo $(filter %.cpp,$(cxx_files)) | xargs -n 1 -P $$(nproc) clang-tidy --quiet -p build/cmake
+
+format:
+	$(with) lint -m ruff check --quiet --fix-only
+	$(with) lint -m ruff format
+	clang-format -i $(cxx_files)
+
+clean:
+	rm -rf build torch_tileops/_lib

@@ -1,0 +1,23 @@
+tileops_choose_architectures(PYTORCH_ROCM_ARCH "${PYTORCH_VISIBLE_GPUS}" "gfx90a gfx942 gfx1100")
+set(CMAKE_HIP_ARCHITECTURES ${TILEOPS_ARCHITECTURES})
+
+find_program(TILEOPS_ROCM_CLANG clang++ NO_DEFAULT_PATH
+             PATHS ENV ROCM_PATH ENV ROCM_HOME /opt/rocm PATH_SUFFIXES llvm/bin lib/llvm/bin)
+if(TILEOPS_ROCM_CLANG AND NOT CMAKE_HIP_COMPILER AND NOT DEFINED ENV{HIPCXX})
+  set(CMAKE_HIP_COMPILER ${TILEOPS_ROCM_CLANG})
+endif()
+set(TILEOPS_GPU_LANGUAGE HIP)
+enable_language(HIP)
+# CMake would go on with a compiler that it failed to identify, and drop -O3 in silence.
+if(NOT CMAKE_HIP_COMPILER_ID STREQUAL "Clang")
+  message(FATAL_ERROR "The HIP compiler must be Clang, but CMake cannot identify "
+                      "${CMAKE_HIP_COMPILER}. Set ROCM_PATH, or TILEOPS_GPU=none for the CPU only.")
+endif()
+
+function(tileops_configure_gpu kernels library)
+  # Hardware float atomics need ordinary device memory. Ours only ever reach shared memory and a
+  # workspace from PyTorch's allocator, never a user's tensor or the mapped error record.
+  target_compile_options(${kernels} PRIVATE "$<$<COMPILE_LANGUAGE:HIP>:-munsafe-fp-atomics>")
+  set_property(SOURCE ${PROJECT_SOURCE_DIR}/csrc/ops/kernels.cpp
+               PROPERTY COMPILE_DEFINITIONS TILEOPS_WITH_HIP)
+endfunction()

@@ -1,0 +1,29 @@
+// AMD's side of gpu/runtime.h.
+#pragma once
+
+#include <hip/hip_runtime.h>
+
+#include <cstddef>
+
+#define GPU_API(name) hip##name
+
+namespace torch_tileops::gpu::runtime {
+
+inline constexpr const char* kVendor = "AMD";
+inline constexpr auto kProcessorCount = hipDeviceAttributeMultiprocessorCount;
+inline constexpr auto kWaveSize = hipDeviceAttributeWarpSize;
+inline constexpr auto kSharedBytes = hipDeviceAttributeMaxSharedMemoryPerBlock;
+
+// Coherent, or the host would see a kernel's writes only after it has waited for it.
+inline hipError_t allocate_mapped(void** memory, std::size_t bytes) {
+  return hipHostMalloc(memory, bytes,
+                       hipHostMallocMapped | hipHostMallocPortable | hipHostMallocCoherent);
+}
+
+// All of it may be had without asking.
+template <class Kernel>
+hipError_t allow_shared_bytes(Kernel /*kernel*/, int /*bytes*/) {
+  return hipSuccess;
+}
+
+}  // namespace torch_tileops::gpu::runtime

@@ -1,0 +1,12 @@
+"""Runs the tests of every kernel strategy under one of compute-sanitizer's tools."""
+
+import os
+import sys
+
+tool, *more_pytest_arguments = sys.argv[1:]
+# Without PyTorch's cache each tensor is an allocation of its own, so that its bounds are known.
+os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
+only_ours = ["--kernel-name", "kns=torch_tileops"]
+tests = ["tests/test_strategies.py", "tests/test_gather.py", "-k", "cuda", *more_pytest_arguments]
+os.execvp(sanitizer[0], [*sanitizer, *only_ours, sys.executable, "-m", "pytest", "-q", *tests])

@@ -1,0 +1,35 @@
+"""Loads a library without the package, sends every op to its GPU kernels, and prints what happens."""
+
+import json
+import sys
+
+import torch
+
+torch.ops.load_library(sys.argv[1])
+values, index = torch.ones(2), torch.tensor([0, 1])
+ARGUMENTS = {
+    "scatter": (values, [index], 0, [2]),
+    "scatter_reduce": (values, 0, [index], values, "sum"),
+    "scatter_reduce_": (values.clone(), 0, [index], values, "sum"),
+    "gather": (values, 0, [index]),
+    "bincount": ([index], [2]),
+    "infer_dim_size": (index,),
+    "synchronize": (torch.device("cuda:0"),),
+}
+
+
+def probe(name, key):
+    op = getattr(torch.ops.torch_tileops, name).default
+    keys = torch._C.DispatchKeySet(torch._C._dispatch_key_parse(key))
+    arguments, error = ARGUMENTS[name], ""
+    try:
+        op.redispatch(keys, *arguments)
+    except (RuntimeError, ValueError) as caught:
+        error = str(caught)
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key)
+    return {"has_kernel": has_kernel, "error": error}
+
+
+ours = (name.partition("torch_tileops::")[2] for name in torch._C._dispatch_get_all_op_names())
+public = [name for name in ours if name and not name.startswith("_")]
+print(json.dumps({name: {key: probe(name, key) for key in ("CUDA", "HIP")} for name in public}))

@@ -1,0 +1,88 @@
+"""Importing, the documented examples, the demo and the benchmark command."""
+
+import doctest
+import json
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import torch
+from emulation import ROOT
+from PIL import Image
+from processes import run, run_pytest, run_python
+
+import torch_tileops
+
+
+@pytest.mark.parametrize("name", torch_tileops.__all__)
+def test_docstring_examples(name):
+    function = getattr(torch_tileops, name)
+    runner = doctest.DocTestRunner()
+    for test in doctest.DocTestFinder().find(function, globs={"torch": torch, name: function}):
+        assert runner.run(test).failed == 0
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/reference.md"])
+def test_examples_in_the_docs(page):
+    text = (ROOT / page).read_text().replace("```", "\n")
+    test = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
+    result = doctest.DocTestRunner().run(test)
+    assert result.attempted > 0
+    assert result.failed == 0
+
+
+def test_after_an_upgrade_of_pytorch_the_import_names_both_versions(tmp_path):
+    package = shutil.copytree(ROOT / "torch_tileops", tmp_path / "torch_tileops")
+    (package / "_lib" / "build_info.json").write_text('{"torch": "2.10.0"}')
+    (package / "_lib" / "libtorch_tileops.so").write_text("must not be loaded")
+    error = run_python("", cwd=tmp_path, check=False).stderr
+    assert f"built for PyTorch 2.10.0, but {torch.__version__} is installed" in error
+    assert "pip install --no-build-isolation" in error
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_the_gpu_key_says_what_is_missing():
+    is_cpu_only = torch_tileops.build_info()["gpu"] == "none"
+    message = "built for the CPU only.*pip install" if is_cpu_only else "could not find an .* GPU"
+    keys = torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA)
+    with pytest.raises(RuntimeError, match=message):
+        torch.ops.torch_tileops.bincount.default.redispatch(keys, [torch.tensor([0])], [1])
+
+
+def test_the_cpu_kernels_without_vector_instructions():
+    files = ["tests/test_strategies.py", "tests/test_scatter.py", "tests/test_gather.py"]
+    assert "passed" in run_pytest("-k", "cpu", *files, ATEN_CPU_CAPABILITY="default").stdout
+
+
+def demo(*arguments, **options):
+    return run(sys.executable, "-m", "examples.quantize_colors", *arguments, **options)
+
+
+def test_the_demo_quantises_the_photograph(tmp_path):
+    from sklearn.datasets import load_sample_image
+
+    done = demo("--steps", 5, "--out", tmp_path / "out.png")
+    picture = np.asarray(Image.open(tmp_path / "out.png")).astype(float)
+    assert 8 < len(np.unique(picture.reshape(-1, 3), axis=0)) <= 16
+    assert np.abs(picture - load_sample_image("china.jpg")).mean() < 12
+    assert "0.27 MB (uint8)" in done.stdout
+
+
+def test_the_demo_takes_a_16_bit_grey_image(tmp_path):
+    Image.fromarray(np.array([[0, 0x8000]] * 9, np.uint16)).save(tmp_path / "in.png")
+    demo(tmp_path / "in.png", "--out", tmp_path / "out.png")
+    assert np.asarray(Image.open(tmp_path / "out.png"))[0].tolist() == [[0] * 3, [128] * 3]
+
+
+def test_the_demo_refuses_a_file_that_is_no_image():
+    assert "cannot read the image" in demo("README.md", check=False).stderr
+
+
+def test_the_benchmarks_check_and_report_every_case(tmp_path):
+    options = ["--share", 2**-10, "--peers", "--device", "cpu", "--out", tmp_path]
+    done = run(sys.executable, "-m", "benchmarks", "few_bins", "variants", *options)
+    cases = json.loads((tmp_path / "few_bins_cpu.json").read_text())["cases"]
+    assert len(cases) > 11
+    assert all(f"| {case['name']} " in done.stdout and case["ms"] > 0 for case in cases)
+    assert Image.open(tmp_path / "few_bins_cpu.png").width > 500
