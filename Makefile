@@ -8,7 +8,7 @@ cxx_files = $(shell find csrc tests -name '*.h' -o -name '*.cuh' -o -name '*.cpp
 .NOTPARALLEL:
 
 build:
-	CMAKE_ARGS="-DTILEOPS_TESTS=OFF $(CMAKE_ARGS)" $(with) build $(build_in_place)
+	$(with) build $(build_in_place)
 
 demo: build
 	$(with) demo -m examples.quantize_colors $(ARGS)

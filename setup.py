@@ -26,10 +26,10 @@ class CMakeBuild(build_ext):
             subprocess.run(["cmake", *arguments], check=True, env={**os.environ, "PATH": tools})
 
         build = Path(os.environ.get("TILEOPS_BUILD_DIR", ROOT / "build" / "cmake"))
-        package = (ROOT if self.inplace else Path(self.build_lib)) / "torch_tileops"
         use_ninja = shutil.which("ninja", path=tools) and not (build / "CMakeCache.txt").exists()
         options = [
             f"-DTILEOPS_PYTHON={sys.executable}",
+            "-DTILEOPS_TESTS=OFF",
             f"-DTILEOPS_GPU={os.environ.get('TILEOPS_GPU', 'auto')}",
             *(["-GNinja"] if use_ninja else []),
             *shlex.split(os.environ.get("CMAKE_ARGS", "")),
@@ -37,7 +37,9 @@ class CMakeBuild(build_ext):
         jobs = os.environ.get("MAX_JOBS", str(len(os.sched_getaffinity(0))))
         cmake("-S", ROOT, "-B", build, "-DCMAKE_INSTALL_MESSAGE=NEVER", *options)
         cmake("--build", build, "--parallel", jobs)
-        cmake("--install", build, "--prefix", package / "_lib")
+        # Also into the source folder, which shadows the installed package for whoever stands in it.
+        for folder in [ROOT] if self.inplace else [ROOT, Path(self.build_lib)]:
+            cmake("--install", build, "--prefix", folder / "torch_tileops" / "_lib")
 
     def get_outputs(self) -> list[str]:
         return []

@@ -85,7 +85,7 @@ class Counts:
 
 
 def confusion(share: float, device: torch.device) -> Workload:
-    """Labels come in runs of 64, and the twentieth class is 255: ignored. Most guesses are right."""
+    """Labels come in runs of 64, and the twentieth class is 255: ignored. Most guesses agree."""
     length = int(2 * N * share)
     label = draw_index("zipf", [length // 64], 20, device).to(torch.uint8).repeat_interleave(64)
     wrong = torch.randint(19, (length,), device=device, dtype=torch.uint8)

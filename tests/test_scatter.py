@@ -74,6 +74,7 @@ def test_bool_is_counted_in_a_wider_type(device):
     src = torch.tensor([True, True, False, True], device=device)
     index = torch.tensor([0, 0, 0, 1], device=device)
     assert scatter(src, index, dtype=torch.int32).tolist() == [2, 1]
+    assert scatter(src, index, reduce="mean", dtype=torch.float64).tolist() == [2 / 3, 1]
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,10 @@ on_gpus = pytest.mark.backends("cuda", "wave32", "wave64")
 @pytest.fixture
 def call(backend, device):
     if backend == "cuda":
-        library = ctypes.CDLL(str(emulation.BUILD / "tests" / "libtest_kernels.so"))
+        path = emulation.BUILD / "tests" / "libtest_kernels.so"
+        if not path.exists():
+            pytest.skip("needs the kernels that `make test` builds")
+        library = ctypes.CDLL(str(path))
     else:
         library = emulation.load(backend)
 

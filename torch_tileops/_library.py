@@ -14,10 +14,7 @@ _REBUILD = "pip install --no-build-isolation --no-deps --force-reinstall ."
 def _load() -> dict[str, str]:
     library = _FOLDER / "libtorch_tileops.so"
     if not library.exists():
-        raise ImportError(
-            f"torch_tileops in {_FOLDER.parent} is not built. In its source folder run "
-            f"`make build`, or `{_REBUILD}` and import it from another folder."
-        )
+        raise ImportError(f"torch_tileops in {_FOLDER.parent} is not built. Run: {_REBUILD}")
     info: dict[str, str] = json.loads((_FOLDER / "build_info.json").read_text())
     # The build variant after the "+" does not change the libraries that the ops link to.
     if info["torch"].partition("+")[0] != torch.__version__.partition("+")[0]:
@@ -36,7 +33,7 @@ ops = torch.ops.torch_tileops
 
 
 def build_info() -> dict[str, str]:
-    """What this build is for: its ``"torch"`` version, ``"gpu"`` back end and ``"architectures"``."""
+    """This build's ``"torch"`` version, ``"gpu"`` back end and ``"architectures"``."""
     return dict(_build_info)
 
 

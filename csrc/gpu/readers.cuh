@@ -80,9 +80,9 @@ struct Strand {
 
   template <class Bits, int kDepth, int kRoom>
   TILEOPS_DEVICE void load(int step, int gap, uint32_t (&words)[kDepth][kRoom]) const {
-    const int bytes = kPack > 1 ? int{sizeof(Bits)} : step_bytes;
-    const char* first = origin + int64_t{step} * bytes;
-    const int gap_bytes = gap * bytes;
+    // In bytes, so that all widths share one set of addresses, and of registers to hold them.
+    const char* first = origin + int64_t{step} * step_bytes;
+    const int gap_bytes = gap * step_bytes;
     TILEOPS_UNROLL
     for (int d = 0; d < kDepth; ++d) {
       Pack<Bits, kPack>::load(first + int64_t{gap_bytes} * d, words[d]);

@@ -30,8 +30,8 @@ Tensor scatter(const Tensor& src, TensorList index, int64_t dim, SymIntArrayRef 
   const at::ScalarType type = dtype.value_or(src.scalar_type());
   check_index(index, is_tuple);
   check_value_type("src", src);
-  check_reduce_takes(reduce, src.scalar_type());
   if (dtype) check_is_wider(type, src.scalar_type());
+  check_reduce_takes(reduce, type);
   if (fill_value) check_fill_value(*fill_value, type);
   check_same_device("src", src, index, is_tuple);
   const Shapes shapes = scatter_shapes(src, index, dim, dim_size, is_tuple);

@@ -1,4 +1,4 @@
-"""Loads a library without the package, sends every op to its GPU kernels, and prints what happens."""
+"""Loads a library without the package, sends each op to its GPU kernel, and prints the outcome."""
 
 import json
 import sys

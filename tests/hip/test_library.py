@@ -21,8 +21,10 @@ FLOAT_SUM = "Arithmetic<float, false>"
 DOUBLE_SUM = "Arithmetic<double, false>"
 
 
-def output_of(*command):
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+def output_of(*command, **environment):
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -105,7 +107,10 @@ def test_no_kernel_uses_scratch_memory(kernels):
 
 
 def test_every_op_has_a_kernel_under_both_keys_and_says_when_there_is_no_device():
-    report = json.loads(output_of(sys.executable, Path(__file__).with_name("probe.py"), LIBRARY))
+    # A fetched HIP runtime brings a newer C++ library than the one that PyTorch would load first.
+    cxx_library = re.search(r"libstdc\+\+\S+ => (\S+)", output_of("ldd", LIBRARY))[1]
+    probe = Path(__file__).with_name("probe.py")
+    report = json.loads(output_of(sys.executable, probe, LIBRARY, LD_PRELOAD=cxx_library))
     assert report.keys() >= {"scatter", "scatter_reduce_", "gather", "bincount", "synchronize"}
     for name, by_key in report.items():
         for key in ("CUDA", "HIP"):
