@@ -22,7 +22,7 @@ def scatter_workload(src: Tensor, index: Tensor, dim: int, bins: int, reduce: st
         lane = torch.arange(index.shape[dim], device=index.device) % copies
         lanes = index.long() * copies + lane.view(-1, *[1] * (index.dim() - dim - 1))
         parts = stock_scatter(src.double(), lanes, dim, bins * copies, reduce)
-        parts = parts.unflatten(dim, (bins, copies))
+        parts = torch.unflatten(parts, dim, (bins, copies))
         return parts.sum(dim + 1) if reduce == "sum" else parts.amax(dim + 1)
 
     is_exact = reduce == "amax" or not src.is_floating_point()

@@ -56,7 +56,7 @@ def enter_venv() -> None:
             folders = [*site.getsitepackages(), site.getusersitepackages()]
             packages = next(VENV.glob("lib/*/site-packages"))
             (packages / "borrowed.pth").write_text("\n".join(folders))
-    os.execv(python, [python, *sys.argv])
+    os.execv(python, [str(python), *sys.argv])
 
 
 def main() -> None:

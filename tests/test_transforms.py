@@ -80,16 +80,18 @@ def test_an_inferred_size_compiles(device):
         assert x.grad.tolist() == [2, 2]
 
 
-def test_a_compiled_synchronize_raises(device):
+@pytest.mark.backends("cuda", "wave32")
+def test_a_compiled_synchronize_is_not_dropped(device):
     @torch.compile(fullgraph=True)
-    def count(index):
-        counts = bincount(index, 3)
+    def step(x):
         synchronize()
-        return counts
+        return x + 1
 
-    assert count(torch.tensor([0, 2], device=device)).tolist() == [1, 0, 1]
+    index = torch.tensor([0, 9], device=device)
+    assert step(index).tolist() == [1, 10]
+    bincount(index, 3)
     with pytest.raises(IndexError, match="index 9"):
-        count(torch.tensor([0, 9], device=device))
+        step(index)
 
 
 @pytest.mark.parametrize("batched", ["values", "index", "both"])

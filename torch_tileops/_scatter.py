@@ -169,6 +169,7 @@ def synchronize(device: torch.device | str | int | None = None) -> None:
     """Waits for a GPU, and raises the ``IndexError`` of its first uncollected bad index, once.
 
     ``None`` stands for every GPU that these ops have run on. On the CPU there is nothing to do.
+    Inside compiled code it may run ahead of other calls, so call it after a compiled function.
     """
     if isinstance(device, int):
         device = torch.device("cuda", device)

@@ -6,6 +6,7 @@
 
 #include <tileops/bits.h>
 
+#include <cmath>
 #include <type_traits>
 
 #include "core/calls.h"
@@ -49,7 +50,7 @@ class Extreme {
 
   TILEOPS_HOST_DEVICE Cell encode(Value value) const {
     const Cell key = toggle_magnitude(bit_cast<Cell>(value)) ^ kSign ^ flip_;
-    if constexpr (std::is_floating_point_v<Value>) return value != value ? ~Cell{0} : key;
+    if constexpr (std::is_floating_point_v<Value>) return std::isnan(value) ? ~Cell{0} : key;
     return key;
   }
 

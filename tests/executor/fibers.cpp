@@ -11,9 +11,9 @@
 
 #if defined(__SANITIZE_ADDRESS__)
 #include <sanitizer/common_interface_defs.h>
+#define TELL_SANITIZER(event, ...) __sanitizer_##event##_switch_fiber(__VA_ARGS__)
 #else
-#define __sanitizer_start_switch_fiber(...)
-#define __sanitizer_finish_switch_fiber(...)
+#define TELL_SANITIZER(...)
 #endif
 
 namespace executor {
@@ -54,14 +54,14 @@ struct Scheduler {
 void wait(State state) {
   scheduler.fibers[position.thread.x].state = state;
   [[maybe_unused]] void* saved = nullptr;
-  __sanitizer_start_switch_fiber(&saved, scheduler.stack, scheduler.stack_bytes);
+  TELL_SANITIZER(start, &saved, scheduler.stack, scheduler.stack_bytes);
   scheduler.context = jump_fcontext(scheduler.context, nullptr).fctx;
-  __sanitizer_finish_switch_fiber(saved, &scheduler.stack, &scheduler.stack_bytes);
+  TELL_SANITIZER(finish, saved, &scheduler.stack, &scheduler.stack_bytes);
 }
 
 // A fiber never ends: it serves the same thread number in one block after another.
 void serve(transfer_t from) {
-  __sanitizer_finish_switch_fiber(nullptr, &scheduler.stack, &scheduler.stack_bytes);
+  TELL_SANITIZER(finish, nullptr, &scheduler.stack, &scheduler.stack_bytes);
   scheduler.context = from.fctx;
   while (true) {
     (*scheduler.kernel)();
@@ -77,9 +77,9 @@ void resume(unsigned thread) {
   }
   position.thread = {thread, 0, 0};
   [[maybe_unused]] void* saved = nullptr;
-  __sanitizer_start_switch_fiber(&saved, fiber.stack.get(), kStackBytes);
+  TELL_SANITIZER(start, &saved, fiber.stack.get(), kStackBytes);
   fiber.context = jump_fcontext(fiber.context, nullptr).fctx;
-  __sanitizer_finish_switch_fiber(saved, nullptr, nullptr);
+  TELL_SANITIZER(finish, saved, nullptr, nullptr);
 }
 
 // Runs a wave as far as it can go alone, which is as far ahead of the others as a GPU could let it.
