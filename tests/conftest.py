@@ -1,5 +1,6 @@
 """The back ends that each test runs on."""
 
+import ctypes
 import os
 import tempfile
 
@@ -57,3 +58,18 @@ def device(backend):
     with emulation.plugged_in(backend):
         yield torch.device("cuda:0" if backend == "cuda" else "cpu")
         torch_tileops.synchronize()  # no test may leave an error behind
+
+
+@pytest.fixture
+def call(backend, device):
+    """Calls an entry point of tests/kernels with ints and tensors."""
+    path = emulation.BUILD / "tests" / "libtest_kernels.so"
+    if backend == "cuda" and not path.exists():
+        pytest.skip("needs the kernels that `make test` builds")
+    library = ctypes.CDLL(str(path)) if backend == "cuda" else emulation.load(backend)
+
+    def call(name, *arguments):
+        plain = (ctypes.c_void_p(a.data_ptr()) if torch.is_tensor(a) else a for a in arguments)
+        assert getattr(library, name)(*plain) == 0
+
+    return call

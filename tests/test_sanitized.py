@@ -10,7 +10,7 @@ LIBRARY = emulation.library("executor_sanitized")
 @pytest.mark.skipif(not LIBRARY.exists(), reason="needs the executor, built by GCC with libasan")
 @pytest.mark.parametrize("machine", emulation.MACHINES)
 def test_every_strategy_is_clean(machine):
-    files = ["strategies", "properties", "gather", "index_errors", "wave"]
+    files = ["strategies", "properties", "gather", "index_errors", "wave", "tiles", "atomics"]
     done = run_pytest(
         *(f"tests/test_{name}.py" for name in files),
         *("-k", machine, "-x", "--capture=sys"),

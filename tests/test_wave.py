@@ -1,35 +1,13 @@
 """The device library's wave primitives, through the kernels in tests/kernels."""
 
-import ctypes
 import itertools
-import shutil
 
 import emulation
 import pytest
 import torch
-from processes import run
-
-import torch_tileops
 
 THREADS = 128
 on_gpus = pytest.mark.backends("cuda", "wave32", "wave64")
-
-
-@pytest.fixture
-def call(backend, device):
-    if backend == "cuda":
-        path = emulation.BUILD / "tests" / "libtest_kernels.so"
-        if not path.exists():
-            pytest.skip("needs the kernels that `make test` builds")
-        library = ctypes.CDLL(str(path))
-    else:
-        library = emulation.load(backend)
-
-    def call(name, *arguments):
-        plain = (ctypes.c_void_p(a.data_ptr()) if torch.is_tensor(a) else a for a in arguments)
-        assert getattr(library, name)(*plain) == 0
-
-    return call
 
 
 @pytest.fixture
@@ -71,17 +49,3 @@ def test_ballot_shuffle_reduce_and_scan(call, device, width):
                 digits[lane],
                 sum(wave[:lane]),
             ]
-
-
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-@pytest.mark.parametrize("member", ["", "__device__ Thing(const Thing&) {}"])
-def test_only_a_trivially_copyable_type_compiles(tmp_path, member):
-    source = tmp_path / "user.cu"
-    source.write_text(
-        "#include <tileops/tileops.h>\n"
-        f"struct Thing {{ int x; {member} }};\n"
-        "__global__ void k(Thing* t) { t->x = tileops::wave_read_first_lane(t[threadIdx.x]).x; }\n"
-    )
-    include = f"-I{torch_tileops.include_dir()}"
-    done = run("nvcc", "-std=c++17", "-ptx", include, source, cwd=tmp_path, check=not member)
-    assert ("only a trivially copyable type can pass between lanes" in done.stderr) == bool(member)

@@ -3,17 +3,19 @@
 #pragma once
 
 #include <tileops/bits.h>
+#include <tileops/half.h>
 
 #include <cstdint>
 #include <type_traits>
-
-#include "core/half.h"
 
 namespace torch_tileops {
 
 using std::int64_t;
 using std::uint32_t;
 using std::uint64_t;
+using tileops::BFloat16;
+using tileops::bit_cast;
+using tileops::Float16;
 
 // bool travels as kUInt8, and a complex number as two reals.
 enum class DType : std::uint8_t {

@@ -4,6 +4,7 @@
 // partial results, so that no long sum is kept in 32 bits.
 #pragma once
 
+#include <tileops/arithmetic.h>
 #include <tileops/bits.h>
 
 #include <cmath>
@@ -46,7 +47,7 @@ class Extreme {
   explicit Extreme(bool lowest_wins) : flip_(lowest_wins ? ~Cell{0} : 0) {}
 
   TILEOPS_HOST_DEVICE static Cell identity() { return 0; }
-  TILEOPS_HOST_DEVICE static Cell combine(Cell a, Cell b) { return a < b ? b : a; }
+  TILEOPS_HOST_DEVICE static Cell combine(Cell a, Cell b) { return tileops::maximum(a, b); }
 
   TILEOPS_HOST_DEVICE Cell encode(Value value) const {
     const Cell key = toggle_magnitude(bit_cast<Cell>(value)) ^ kSign ^ flip_;

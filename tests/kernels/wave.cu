@@ -3,12 +3,11 @@
 
 #include <cstdint>
 
-#include "gpu/runtime.h"
+#include "run.h"
 
 namespace {
 
 using namespace tileops;  // NOLINT(google-build-using-namespace)
-namespace gpu = torch_tileops::gpu;
 
 // Of any size, and with no default constructor.
 template <int kBytes>
@@ -51,17 +50,11 @@ __global__ void collectives_kernel(const std::int64_t* values, std::int64_t* res
   for (const std::int64_t result : row) *results++ = result;
 }
 
-template <class Kernel, class... Args>
-int run(Kernel kernel, int threads, Args... args) {
-  gpu::runtime::enqueue(kernel, 1, threads, 0, nullptr, args...);
-  return GPU_API(DeviceSynchronize)();
-}
-
 template <int... kSizes>
 int run_for_size(int bytes, int threads, const void* values, const bool* active, void* results) {
   int status = -1;
   ((status = bytes == kSizes
-                 ? run(first_lane_kernel<Object<kSizes>>, threads, values, active, results)
+                 ? run(first_lane_kernel<Object<kSizes>>, 1, threads, values, active, results)
                  : status),
    ...);
   return status;
@@ -69,17 +62,13 @@ int run_for_size(int bytes, int threads, const void* values, const bool* active,
 
 }  // namespace
 
-#pragma GCC visibility push(default)
-
 // A size of 0 stands for int32_t.
-extern "C" int read_first_lane(int bytes, int threads, const void* values, const bool* active,
-                               void* results) {
-  if (bytes == 0) return run(first_lane_kernel<std::int32_t>, threads, values, active, results);
+TEST_ENTRY read_first_lane(int bytes, int threads, const void* values, const bool* active,
+                           void* results) {
+  if (bytes == 0) return run(first_lane_kernel<std::int32_t>, 1, threads, values, active, results);
   return run_for_size<1, 3, 4, 6, 8, 13, 32>(bytes, threads, values, active, results);
 }
 
-extern "C" int run_collectives(int threads, const std::int64_t* values, std::int64_t* results) {
-  return run(collectives_kernel, threads, values, results);
+TEST_ENTRY run_collectives(int threads, const std::int64_t* values, std::int64_t* results) {
+  return run(collectives_kernel, 1, threads, values, results);
 }
-
-#pragma GCC visibility pop

@@ -36,6 +36,15 @@ TILEOPS_LAUNCH_AXIS(z, 2)
 
 #undef TILEOPS_LAUNCH_AXIS
 
+struct Index3 {
+  unsigned x, y, z;
+};
+
+TILEOPS_DEVICE Index3 thread_idx() { return {thread_idx_x(), thread_idx_y(), thread_idx_z()}; }
+TILEOPS_DEVICE Index3 block_dim() { return {block_dim_x(), block_dim_y(), block_dim_z()}; }
+TILEOPS_DEVICE Index3 block_idx() { return {block_idx_x(), block_idx_y(), block_idx_z()}; }
+TILEOPS_DEVICE Index3 grid_dim() { return {grid_dim_x(), grid_dim_y(), grid_dim_z()}; }
+
 TILEOPS_DEVICE void sync_block() { __syncthreads(); }
 
 // The shared memory that the launch asked for, aligned to 16 bytes.

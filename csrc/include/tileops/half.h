@@ -1,13 +1,11 @@
-// The two 16-bit floats, as storage only, for every back end. Both round to nearest, ties to even.
+// The two 16-bit floats, as storage only, for host and device. Both round to nearest, ties to even.
 #pragma once
 
 #include <tileops/vendor/scalar.h>
 
 #include <cstdint>
 
-namespace torch_tileops {
-
-using tileops::bit_cast;
+namespace tileops {
 
 struct BFloat16 {
   std::uint16_t bits;
@@ -45,9 +43,7 @@ struct Float16 {
     bits = static_cast<std::uint16_t>(result | (word >> 16 & 0x8000));
   }
 
-  TILEOPS_HOST_DEVICE explicit operator float() const {
-    return tileops::vendor::float16_to_float(bits);
-  }
+  TILEOPS_HOST_DEVICE explicit operator float() const { return vendor::float16_to_float(bits); }
 
  private:
   static constexpr std::uint32_t kBiasGap = (127 - 15) << 23;
@@ -55,4 +51,4 @@ struct Float16 {
   static constexpr float kSmallestNormal = 0x1p-14F;
 };
 
-}  // namespace torch_tileops
+}  // namespace tileops
