@@ -87,6 +87,21 @@ TILEOPS_HOST_DEVICE To convert(From from) {
   }
 }
 
+template <class T>
+struct TypedBuffer {
+  T* data;
+
+  template <class Value>
+  TILEOPS_HOST_DEVICE Value load(int64_t offset) const {
+    return convert<Value>(data[offset]);
+  }
+
+  template <class Value>
+  TILEOPS_HOST_DEVICE void store(int64_t offset, Value value) const {
+    data[offset] = convert<T>(value);
+  }
+};
+
 // Memory and the type of its elements.
 struct Buffer {
   void* data = nullptr;
@@ -97,17 +112,22 @@ struct Buffer {
     return static_cast<T*>(data);
   }
 
+  // Calls visit(TypedBuffer<T>), so that a loop switches on the type once.
+  template <class Value, class Visit>
+  TILEOPS_HOST_DEVICE auto typed_for(Visit visit) const {
+    return with_type_for<Value>(type, [&](auto element) {
+      return visit(TypedBuffer<decltype(element)>{as<decltype(element)>()});
+    });
+  }
+
   template <class Value>
   TILEOPS_HOST_DEVICE Value load(int64_t offset) const {
-    return with_type_for<Value>(
-        type, [&](auto element) { return convert<Value>(as<const decltype(element)>()[offset]); });
+    return typed_for<Value>([&](auto typed) { return typed.template load<Value>(offset); });
   }
 
   template <class Value>
   TILEOPS_HOST_DEVICE void store(int64_t offset, Value value) const {
-    with_type_for<Value>(type, [&](auto element) {
-      as<decltype(element)>()[offset] = convert<decltype(element)>(value);
-    });
+    typed_for<Value>([&](auto typed) { typed.store(offset, value); });
   }
 };
 

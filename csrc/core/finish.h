@@ -27,26 +27,33 @@ TILEOPS_HOST_DEVICE auto join(Reduce reduce, const Wide& wide, typename Wide::Ce
   return wide.combine(own, total);
 }
 
-// The offsets lead to the bin's element in the target and in the counts.
-template <class Wide>
-TILEOPS_HOST_DEVICE void finish_cell(const Scatter& call, const Wide& wide,
-                                     typename Wide::Cell total, int64_t target_offset,
-                                     int64_t count_offset) {
-  using Value = typename Wide::Value;
-  int64_t count = call.counts != nullptr ? call.counts[count_offset] : 0;
-  // Without counts, a total that is the identity has the same effect as an empty bin.
-  if (call.counts != nullptr ? count == 0 : total == wide.identity()) {
-    if (call.initial == Initial::kNothing) {
-      call.target.store<Value>(target_offset, call.reduce == Reduce::kProd ? 1 : 0);
+// The little of a scatter that its last step needs, so that a loop can keep it in registers.
+struct Ending {
+  Reduce reduce;
+  Initial initial;
+  const int64_t* counts;
+
+  TILEOPS_HOST_DEVICE explicit Ending(const Scatter& call)
+      : reduce(call.reduce), initial(call.initial), counts(call.counts) {}
+
+  // `target` is a Buffer or a TypedBuffer. The offsets lead to the bin in it and in the counts.
+  template <class Wide, class Target>
+  TILEOPS_HOST_DEVICE void apply(const Wide& wide, typename Wide::Cell total, Target target,
+                                 int64_t offset, int64_t count_offset) const {
+    using Value = typename Wide::Value;
+    int64_t count = counts != nullptr ? counts[count_offset] : 0;
+    // Without counts, a total that is the identity has the same effect as an empty bin.
+    if (counts != nullptr ? count == 0 : total == wide.identity()) {
+      if (initial == Initial::kNothing) target.store(offset, Value(reduce == Reduce::kProd));
+      return;
     }
-    return;
+    if (initial == Initial::kOperand) {
+      total = join(reduce, wide, wide.encode(target.template load<Value>(offset)), total);
+      ++count;
+    }
+    const Value result = wide.decode(total);
+    target.store(offset, reduce == Reduce::kMean ? mean_of(result, count) : result);
   }
-  if (call.initial == Initial::kOperand) {
-    total = join(call.reduce, wide, wide.encode(call.target.load<Value>(target_offset)), total);
-    ++count;
-  }
-  const Value result = wide.decode(total);
-  call.target.store(target_offset, call.reduce == Reduce::kMean ? mean_of(result, count) : result);
-}
+};
 
 }  // namespace torch_tileops

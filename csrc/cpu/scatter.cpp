@@ -36,23 +36,25 @@ class TableWorker {
     });
   }
 
-  // Merges `count` tables, `stride` cells apart, over some of the job's rows.
-  void finish(const Job& job, Range rows, const Total* tables, int count, int64_t stride) const {
-    const int64_t target_stride = shape_.all.row_stride(kTarget);
+  // Merges `count` tables, `stride` cells apart, into the first and then into the target, over some
+  // of the job's rows.
+  void finish(const Job& job, Range rows, Total* tables, int count, int64_t stride) const {
+    const int64_t row_cells = shape_.copies * shape_.width;
     for (int64_t column = 0; column < job.columns.size(); ++column) {
-      const Point point = point_in(job, 0, column);
-      const int64_t target = layout_.offset(kTarget, point);
-      const int64_t counts = layout_.offset(kCounts, point);
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        const int64_t bin = job.bins.begin + row;
-        const int64_t target_row = target + layout_.target_offset(bin);
-        const Total* cells =
-            tables + column * shape_.column_cells() + row * shape_.copies * shape_.width;
-        for (int64_t i = 0; i < job.elements.size(); ++i) {
-          finish_cell(call_, reducer_.wide(), merge(cells + i, count, stride),
-                      target_row + i * target_stride, counts + bin * call_.count_stride);
+      Total* cells = tables + column * shape_.column_cells() + rows.begin * row_cells;
+      for (int table = 1; table < count; ++table) {
+        merge(cells, cells + table * stride, rows.size() * row_cells);
+      }
+      for (int64_t row = 0; shape_.copies > 1 && row < rows.size(); ++row) {
+        Total* first = cells + row * row_cells;
+        for (int64_t copy = 1; copy < shape_.copies; ++copy) {
+          merge(first, first + copy * shape_.width, shape_.width);
         }
       }
+      const Range bins = {job.bins.begin + rows.begin, job.bins.begin + rows.end};
+      call_.target.typed_for<typename Wide::Value>([&](auto target) {
+        write(target, point_in(job, 0, column), bins, job.elements.size(), cells);
+      });
     }
   }
 
@@ -78,14 +80,23 @@ class TableWorker {
     return ahead;
   }
 
-  Total merge(const Total* cell, int count, int64_t stride) const {
-    Total total = Wide::identity();
-    for (int table = 0; table < count; ++table) {
-      for (int64_t copy = 0; copy < shape_.copies; ++copy) {
-        total = Wide::combine(total, cell[table * stride + copy * shape_.width]);
-      }
+  static void merge(Total* __restrict into, const Total* __restrict from, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) into[i] = Wide::combine(into[i], from[i]);
+  }
+
+  template <class Target>
+  void write(Target target, Point column, Range bins, int64_t width, const Total* cells) const {
+    const Ending ending(call_);
+    const Wide wide = reducer_.wide();
+    const int64_t origin = layout_.offset(kTarget, column);
+    const int64_t counts = layout_.offset(kCounts, column);
+    const int64_t stride = shape_.all.row_stride(kTarget);
+    for (int64_t bin = bins.begin; bin < bins.end; ++bin, cells += shape_.copies * shape_.width) {
+      const int64_t row = origin + layout_.target_offset(bin);
+      const int64_t count = counts + bin * call_.count_stride;
+      for (int64_t i = 0; i < width; ++i)
+        ending.apply(wide, cells[i], target, row + i * stride, count);
     }
-    return total;
   }
 
   void add_run(const Job& job, Run run, Total* table) {

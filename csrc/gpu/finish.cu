@@ -41,9 +41,9 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     const auto row = layout.inner.size.divide(cell);
     const auto [outer, bin] = layout.bins.divide(row.quotient);
     const Point column = {outer, 0, row.remainder};
-    finish_cell(call, reducer.wide(), total,
-                layout.offset(kTarget, column) + layout.target_offset(bin),
-                layout.offset(kCounts, column) + bin * call.count_stride);
+    Ending(call).apply(reducer.wide(), total, call.target,
+                       layout.offset(kTarget, column) + layout.target_offset(bin),
+                       layout.offset(kCounts, column) + bin * call.count_stride);
   });
 }
 
