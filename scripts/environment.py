@@ -63,7 +63,8 @@ def main() -> None:
     missing = [need for need in NEEDS[sys.argv[1]] if not is_installed(need)]
     if missing and Path(sys.prefix).resolve() != VENV.resolve():
         enter_venv()
-    if missing and subprocess.call([sys.executable, "-m", "pip", "install", "-U", *missing]) != 0:
+    install = [sys.executable, "-m", "pip", "install", "-U", *missing]
+    if missing and subprocess.call(install, stdout=sys.stderr) != 0:  # stdout is the task's
         sys.exit(
             f"Could not install {' '.join(missing)}. Offline, set PYTHON to one that has them."
         )

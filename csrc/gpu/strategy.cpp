@@ -13,12 +13,12 @@ namespace {
 
 using tileops::div_ceil;
 
-// The policy, measured on an H100.
+// The policy, chosen for an H100.
 // Wider tiles only shrink the table's share of each column.
 constexpr int kMaxTile = 64;
 // A narrower tile would waste most of each 32-byte sector that it reads.
 constexpr int kMinTile = 8;
-// Each window reads every entry again; beyond this, global atomics are as fast.
+// Each window reads every entry again. Four cover 32,000 float64 bins in 64 KB.
 constexpr int kMaxWindows = 4;
 // Shared memory comes out of the L1 cache, which the loads in flight need too.
 constexpr int kSparePercent = 60;
@@ -73,7 +73,7 @@ Reading choose_reading(const Scatter& call) {
   // Packs leave it to the table to discard a bad index, whose bits must then lie beyond the bins.
   const bool negatives_hit_bins =
       is_signed(layout.parts[0].values.type) &&
-      layout.parts[0].bits_limit < uint64_t(layout.parts[0].size.value());
+      layout.parts[0].bits_limit < static_cast<uint64_t>(layout.parts[0].size.value());
   if (negatives_hit_bins) return Reading::kStrided;
   const bool is_narrow_count =
       call.values.data == nullptr && width <= 2 &&
@@ -100,7 +100,7 @@ int64_t choose_splits(const Layout& layout, const TableShape& shape, int process
   return std::max(needed, std::min(wanted, worthwhile));
 }
 
-// Native increments and plain loads only want a bank of their own. Loops on compare-and-swap also
+// Native increments and plain loads only want a bank of their own. Other updates also
 // suffer from every other thread that is after the same cell.
 bool bears_crowds(const Scatter& call) {
   return call.values.data == nullptr || is_extreme(call.reduce);
