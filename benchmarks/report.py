@@ -48,12 +48,15 @@ def write_plot(path: Path, machine: str, results: list[Result]) -> None:
 
     figure = Figure(figsize=(8, 1.4 + 0.32 * len(results)), layout="constrained")
     axes = figure.subplots()
-    names = [result.name for result in results]
     ours = [result.ms / result.floor_ms for result in results]
-    peers = [min(r.peer_ms.values(), default=float("nan")) / r.floor_ms for r in results]
-    axes.hlines(names, ours, peers, color="lightgray", zorder=1)
-    axes.scatter(ours, names, label="torch_tileops")
-    axes.scatter(peers, names, label="fastest peer", marker="s")
+    peers = {
+        row: min(r.peer_ms.values()) / r.floor_ms for row, r in enumerate(results) if r.peer_ms
+    }
+    for row, peer in peers.items():
+        axes.plot([ours[row], peer], [row, row], color="lightgray", zorder=1)
+    axes.scatter(ours, range(len(results)), label="torch_tileops")
+    axes.scatter(list(peers.values()), list(peers), label="fastest peer", marker="s")
+    axes.set_yticks(range(len(results)), [result.name for result in results])
     axes.axvline(1, color="black", linewidth=1, label="memory floor")
     axes.set(xscale="log", xlabel="time over the memory floor (lower is better)")
     axes.xaxis.set_major_formatter("{x:g} x")
