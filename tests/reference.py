@@ -16,6 +16,9 @@ FLOAT_TYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 INTEGER_TYPES = [torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
 VALUE_TYPES = [*FLOAT_TYPES, *INTEGER_TYPES, torch.bool, torch.complex64, torch.complex128]
 REDUCTIONS = ["sum", "mean", "prod", "amax", "amin"]
+# What scatter_reduce takes as (reduce, include_self).
+MODES = [(reduce, own) for reduce in REDUCTIONS for own in (True, False)]
+MODES += [("sub", True), ("div", True)]
 
 _TOLERANCES = {torch.float16: 1e-3, torch.bfloat16: 8e-3, torch.float64: 1e-11}
 

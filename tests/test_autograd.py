@@ -9,9 +9,6 @@ from torch_tileops import gather, scatter, scatter_reduce, scatter_reduce_
 # The formulas are made of the ops, which the emulated GPUs run elsewhere.
 pytestmark = pytest.mark.backends("cpu", "cuda")
 
-MODES = [(reduce, own) for reduce in reference.REDUCTIONS for own in (True, False)]
-MODES += [("sub", True), ("div", True)]
-
 
 def leaf(shape, device, dtype=torch.float64):
     return (torch.rand(shape, dtype=dtype, device=device) + 0.5).requires_grad_()
@@ -36,7 +33,7 @@ def test_scatter(device, form, reduce):
 
 
 @pytest.mark.parametrize("in_place", [False, True])
-@pytest.mark.parametrize(("reduce", "include_self"), MODES)
+@pytest.mark.parametrize(("reduce", "include_self"), reference.MODES)
 @pytest.mark.parametrize("form", forms.SCATTER_REDUCE.values(), ids=forms.SCATTER_REDUCE)
 def test_scatter_reduce(device, form, reduce, include_self, in_place):
     index = form.make_index(device, with_bad=True)

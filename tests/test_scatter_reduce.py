@@ -6,14 +6,16 @@ from reference import assert_matches, random_index, random_values, short_name
 
 from torch_tileops import scatter_reduce, scatter_reduce_
 
-MODES = [(reduce, own) for reduce in reference.REDUCTIONS for own in (True, False)]
-MODES += [("sub", True), ("div", True)]
-
 
 @pytest.mark.parametrize("length", [30, 700])
 @pytest.mark.parametrize(
     ("reduce", "include_self", "dtype"),
-    [(*mode, t) for mode in MODES for t in reference.VALUE_TYPES if reference.takes(mode[0], t)],
+    [
+        (*mode, t)
+        for mode in reference.MODES
+        for t in reference.VALUE_TYPES
+        if reference.takes(mode[0], t)
+    ],
     ids=short_name,
 )
 def test_every_type_and_reduction(device, reduce, include_self, dtype, length):
@@ -26,7 +28,7 @@ def test_every_type_and_reduction(device, reduce, include_self, dtype, length):
     assert torch.equal(input, before)
 
 
-@pytest.mark.parametrize(("reduce", "include_self"), MODES)
+@pytest.mark.parametrize(("reduce", "include_self"), reference.MODES)
 @pytest.mark.parametrize("form", forms.SCATTER_REDUCE.values(), ids=forms.SCATTER_REDUCE)
 def test_every_index_form_in_place_on_a_view(device, form, reduce, include_self):
     storage = random_values((*form.target, 2), torch.float32, device, reduce)
@@ -52,7 +54,7 @@ def test_agrees_with_pytorch(device, reduce, include_self):
     )
 
 
-@pytest.mark.parametrize(("reduce", "include_self"), MODES)
+@pytest.mark.parametrize(("reduce", "include_self"), reference.MODES)
 def test_empty_bins_keep_their_bits(device, reduce, include_self):
     bits = torch.tensor([0, -(2**31), 0x7FC01234, 1], dtype=torch.int32, device=device)
     index, src = torch.zeros(1, dtype=torch.int8, device=device), torch.ones(1, device=device)
