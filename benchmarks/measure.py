@@ -70,15 +70,14 @@ def measure(
     error = relative_error(work.comparable(result), expected)
     if not error <= work.tolerance:
         raise SystemExit(f"{case.name} is wrong: error {error:.3g}, allowed {work.tolerance:g}")
-    ms = 1e3 * median_seconds(work.ours, device)
 
     peers = {name: call for name, call in work.peers().items() if wants_peer(name)}
     hopeless = hopeless_peers(case, share, device) if peers and device.type != "cpu" else set()
-    peer_ms, peer_errors = {}, {}
-    for name, call in peers.items():
-        if name not in hopeless:
-            peer_errors[name] = relative_error(work.comparable(call()), expected)
-            peer_ms[name] = 1e3 * median_seconds(call, device)
+    peers = {name: call for name, call in peers.items() if name not in hopeless}
+    peer_errors = {
+        name: relative_error(work.comparable(call()), expected) for name, call in peers.items()
+    }
+    ms, *peer_ms = (1e3 * time for time in median_seconds([work.ours, *peers.values()], device))
     return Result(
         name=case.name,
         strategy=strategy,
@@ -87,6 +86,6 @@ def measure(
         error=error,
         workspace_mb=workspace_bytes(work.ours, device) / 1e6,
         target=NO_SLOWER if device.type == "cpu" else case.gpu_target,
-        peer_ms=peer_ms,
+        peer_ms=dict(zip(peers, peer_ms, strict=True)),
         peer_errors=peer_errors,
     )

@@ -13,9 +13,10 @@ from examples.fused_gnn import FusedGAT, FusedGCN, Graph
 
 from .cases import ARXIV_GRAPH
 from .data import draw_index
+from .scatters import N
 
 WIDTH, HEADS, CLASSES = 256, 8, 40
-POINTS, CHANNELS, SEGMENTS = 2**24, 4, 16
+CHANNELS, SEGMENTS = 4, 16
 
 
 @dataclass(frozen=True)
@@ -94,10 +95,13 @@ def _sage(share: float, device: torch.device) -> tuple[Setup, Setup]:
     return _both_backends(Stack(StockSage), _arxiv(share, device))
 
 
-def _pooling(share: float, device: torch.device) -> tuple[Setup, Setup]:
-    points = torch.randn(int(POINTS * share), CHANNELS, device=device)
-    segments = draw_index("uniform", [len(points)], SEGMENTS, device).to(torch.int8)
-    return _both_backends(StockPooling(), (points, segments))
+def _pooling(count: int) -> Make:
+    def make(share: float, device: torch.device) -> tuple[Setup, Setup]:
+        points = torch.randn(int(count * share), CHANNELS, device=device)
+        segments = draw_index("uniform", [len(points)], SEGMENTS, device).to(torch.int8)
+        return _both_backends(StockPooling(), (points, segments))
+
+    return make
 
 
 @contextlib.contextmanager
@@ -130,7 +134,8 @@ def _pyg(stock: str, fused: Callable[..., nn.Module] | None, *sizes: int) -> Mak
 _GCN, _GAT = (WIDTH, WIDTH), (WIDTH, WIDTH // HEADS, HEADS)
 COMPARISONS = [
     Comparison("sage_compiled", "Inductor", _sage, 1.3),
-    Comparison("pooling_compiled", "Inductor", _pooling, 10),
+    Comparison("pooling_compiled", "Inductor", _pooling(2**24), 10),
+    Comparison("pooling_full_compiled", "Inductor", _pooling(N // CHANNELS), 10),
     Comparison("gcn_enabled", "GCNConv", _pyg("GCNConv", None, *_GCN), 1.3),
     Comparison("gat_enabled", "GATConv", _pyg("GATConv", None, *_GAT), 1.3),
     Comparison("gcn_fused", "GCNConv", _pyg("GCNConv", FusedGCN, *_GCN), 3, 1 / 3),

@@ -48,7 +48,9 @@ def stock_scatter(src: Tensor, index: Tensor, dim: int, bins: int, reduce: str) 
     return result.scatter_reduce_(dim, index, src, reduce, include_self=reduce == "prod")
 
 
-def scatter_peers(src: Tensor, narrow: Tensor, dim: int, bins: int, reduce: str) -> dict[str, Call]:
+def scatter_peers(
+    src: Tensor, narrow: Tensor, dim: int, bins: int, reduce: str, has_plan: bool
+) -> dict[str, Call]:
     index, name = narrow.long(), {"amax": "max", "amin": "min"}.get(reduce, reduce)
     peers: dict[str, Call] = {
         "scatter": lambda: stock_scatter(src, index, dim, bins, reduce),
@@ -58,9 +60,15 @@ def scatter_peers(src: Tensor, narrow: Tensor, dim: int, bins: int, reduce: str)
     if index.dim() == 1 and reduce == "sum":
         peers["index_add"] = lambda: empty_bins(src, dim, bins, reduce).index_add_(dim, index, src)
     if index.dim() == 1 and src.is_floating_point() and bool((index.diff() >= 0).all()):
-        lengths = index.bincount(minlength=bins).repeat(*src.shape[:dim], 1)
+        edges = torch.arange(bins + 1, device=index.device)
+
+        def find_offsets() -> Tensor:
+            return torch.searchsorted(index, edges).expand(*src.shape[:dim], -1).contiguous()
+
+        # Offsets are a plan, so they are ready only where ours is.
+        offsets = functools.cache(find_offsets) if has_plan else find_offsets
         peers["segment_reduce"] = lambda: torch.segment_reduce(
-            src, name, lengths=lengths, axis=dim, unsafe=True
+            src, name, offsets=offsets(), axis=dim, unsafe=True
         )
     if src.dim() == 1 and reduce in ("sum", "mean") and src.is_floating_point():
         taken = index if narrow.dtype in (torch.uint16, torch.uint32) else narrow

@@ -36,7 +36,7 @@ def scatter_workload(
         return parts.amax(dim + 1) if reduce == "amax" else parts.sum(dim + 1)
 
     def peers() -> dict[str, Call]:
-        found = scatter_peers(src, index, dim, bins, reduce)
+        found = scatter_peers(src, index, dim, bins, reduce, has_plan)
         return deterministically(found) if deterministic else found
 
     taken = torch_tileops.plan(index, bins) if has_plan else index

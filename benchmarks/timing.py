@@ -1,6 +1,7 @@
 """Clocks and memory gauges for the CPU and the GPU."""
 
 import itertools
+import math
 import statistics
 import time
 
@@ -8,9 +9,11 @@ import torch
 
 from .workload import Call
 
-_BATCH_SECONDS = 0.01
-_BATCHES = 21
+_BATCH_SECONDS = 0.004
+_BATCHES = 15
 _BUDGET_SECONDS = 0.5
+# A rival that takes this many times as long as the fastest gets no further batch.
+_FAR_BEHIND = 4
 
 
 def seconds_per_call(call: Call, calls: int, device: torch.device) -> float:
@@ -20,6 +23,7 @@ def seconds_per_call(call: Call, calls: int, device: torch.device) -> float:
             call()
         return (time.perf_counter() - start) / calls
     begin, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    call()  # so that the clock does not start on an idle GPU
     begin.record()
     for _ in range(calls):
         call()
@@ -28,21 +32,27 @@ def seconds_per_call(call: Call, calls: int, device: torch.device) -> float:
     return float(begin.elapsed_time(end)) / 1e3 / calls
 
 
-def median_seconds(call: Call, device: torch.device) -> float:
-    """The median of warm batches. The caller has made the first, cold call."""
-    once = seconds_per_call(call, 1, device)
-    calls = max(1, int(_BATCH_SECONDS / once))
-    batches = min(_BATCHES, int(_BUDGET_SECONDS / (once * calls)))
-    return statistics.median(
-        [seconds_per_call(call, calls, device) for _ in range(batches)] or [once]
-    )
+def median_seconds(calls: list[Call], device: torch.device) -> list[float]:
+    """The median of each call's warm batches. The caller has made the first, cold calls.
+
+    They take turns, so that a busy spell of the machine falls on all alike.
+    """
+    once = [seconds_per_call(call, 1, device) for call in calls]
+    times: list[list[float]] = [[] for _ in calls]
+    for batch in range(1, _BATCHES + 1):
+        best_rival = min((min(each) for each in times[1:] if each), default=math.inf)
+        for call, first, each in zip(calls, once, times, strict=True):
+            is_behind = call is not calls[0] and min(each, default=0) > _FAR_BEHIND * best_rival
+            if batch * first <= _BUDGET_SECONDS and not is_behind:
+                each.append(seconds_per_call(call, max(1, int(_BATCH_SECONDS / first)), device))
+    return [statistics.median(each or [first]) for first, each in zip(once, times, strict=True)]
 
 
 def copy_rate(device: torch.device) -> float:
     """Bytes read plus bytes written per second, in a copy far larger than any cache."""
     source = torch.rand(2**26 if device.type == "cpu" else 2**28, device=device)
     target = source.clone()
-    return 2 * source.nbytes / median_seconds(lambda: target.copy_(source), device)
+    return 2 * source.nbytes / median_seconds([lambda: target.copy_(source)], device)[0]
 
 
 def workspace_bytes(call: Call, device: torch.device) -> int:

@@ -46,7 +46,7 @@ def measure(setup: Setup, device: torch.device) -> Step:
         step()
         named = sorted(model.named_parameters(), key=lambda pair: pair[0])
         gradients = torch.cat([parameter.grad.flatten() for _, parameter in named])
-        ms, peak = 1e3 * median_seconds(step, device), workspace_bytes(step, device)
+        ms, peak = 1e3 * median_seconds([step], device)[0], workspace_bytes(step, device)
     torch_tileops.synchronize()
     model.load_state_dict(start)
     return Step(gradients, ms, peak / 1e6)

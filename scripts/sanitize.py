@@ -6,12 +6,15 @@ import sys
 tool, *more_pytest_arguments = sys.argv[1:]
 # Without PyTorch's cache each tensor is an allocation of its own, so that its bounds are known.
 os.environ["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+os.environ.setdefault("TILEOPS_TEST_EXAMPLES", "10")
 sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
 # initcheck must see what PyTorch's kernels wrote.
 only_ours = [] if tool == "initcheck" else ["--kernel-name", "kns=torch_tileops"]
 files = ["strategies", "gather", "atomic_ops", "tile_ops", "plans", "messages", "statistics"]
 # These are slow, and reach no kernel that the others do not.
 slow = ["derivatives", "compile", "torch_func", "vmap", "million", "stall", "into_a_target"]
-chosen = " and not ".join(["cuda", *slow])
+# A damaged plan may lead to sums that nothing has written.
+left_out = [*slow, "damaged"] if tool == "initcheck" else slow
+chosen = " and not ".join(["cuda", *left_out])
 tests = [*(f"tests/test_{name}.py" for name in files), "-k", chosen, *more_pytest_arguments]
 os.execvp(sanitizer[0], [*sanitizer, *only_ours, sys.executable, "-m", "pytest", "-q", *tests])

@@ -20,7 +20,7 @@ def types_of(update):
 def padded(tensor):
     """A copy that ends well inside its memory. A narrow atomic swaps the whole word that holds it,
     which a sanitizer would take for an overrun."""
-    return tensor.new_empty(tensor.numel() + 3)[:-3].view(tensor.shape).copy_(tensor)
+    return tensor.new_zeros(tensor.numel() + 3)[:-3].view(tensor.shape).copy_(tensor)
 
 
 def random_operand(shape, dtype, device, update):

@@ -18,22 +18,21 @@ import torch_tileops  # noqa: E402
 
 pytest.register_assert_rewrite("reference", "atomic_reference")
 
-hypothesis.settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=int(os.environ.get("TILEOPS_TEST_EXAMPLES", "150")),
-    suppress_health_check=list(hypothesis.HealthCheck),
-)
-hypothesis.settings.load_profile("seeded")
-
 HAS_GPU = torch.cuda.is_available() and torch_tileops.build_info()["gpu"] != "none"
 BACKENDS = ["cpu", "cuda", *emulation.MACHINES]
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "backends(*names): run on these back ends only")
+    hypothesis.settings.register_profile(
+        "seeded",
+        derandomize=config.getoption("hypothesis_seed", None) is None,
+        database=None,
+        deadline=None,
+        max_examples=int(os.environ.get("TILEOPS_TEST_EXAMPLES", "150")),
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    hypothesis.settings.load_profile("seeded")
 
 
 def pytest_generate_tests(metafunc):

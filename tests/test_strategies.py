@@ -8,7 +8,15 @@ import torch
 from reference import assert_matches, random_values, short_name
 from strategies import forced, last_strategy
 
-from torch_tileops import atomic_add, bincount, gather, scatter, scatter_reduce, synchronize
+from torch_tileops import (
+    atomic_add,
+    bincount,
+    gather,
+    scatter,
+    scatter_reduce,
+    scatter_reduce_,
+    synchronize,
+)
 
 
 class Case(NamedTuple):
@@ -33,13 +41,16 @@ CASES = {
     "features": Case("cpu/table", "table/strided/shared", (3001, 1, 2), (3001, 40, 1), 0, 255),
     "very_wide": Case("cpu/rows", "table/strided/private", (40, 1030), (40,), 0, 3),
     "tiny": Case("cpu/table", "table/strided/shared", (50, 2), (50,), 0, 9),
-    "sparse": Case("cpu/windows", "global", (20_001,), (20_001,), 0, 100_000),
-    "sparse_cached": Case("cpu/windows", "global", (35_001, 2), (35_001,), 0, 100_000),
+    "sparse": Case("cpu/windows", "global/direct", (20_001,), (20_001,), 0, 100_000),
+    "sparse_points": Case("cpu/windows", "global/direct", (35_001, 2), (35_001,), 0, 100_000),
+    "sparse_rows": Case("cpu/rows", "global/direct", (3, 201, 21), (201,), 1, 500),
+    "one_block": Case("cpu/table", "global/direct", (301,), (301,), 0, 90),
     "buckets": Case("cpu/windows", "partition", (150_001,), (150_001,), 0, 100_000),
     "cached_buckets": Case("cpu/table", "partition", (270_001,), (270_001,), 0, 70_000),
     "many_buckets": Case("cpu/windows", "partition", (40_001,), (40_001,), 0, 9_000_001),
     "points": Case("cpu/copies", "vector", (2, 9001, 3), (2, 9001), 1, 100),
-    "packed_points": Case("cpu/rows", "vector", (5001, 8), (5001,), 0, 700),
+    "packed_points": Case("cpu/rows", "vector", (50_001, 8), (50_001,), 0, 7),
+    "direct_rows": Case("cpu/rows", "vector/direct", (2, 1001, 8), (1001,), 1, 700),
     "ladder": Case("grouped", "grouped", (140_001,), (140_001,), 0, 50),
     "packed_groups": Case("grouped", "grouped", (2, 1501, 24), (2, 1501), 1, 300),
     "long_packed_groups": Case("grouped", "grouped", (300, 1024), (300,), 0, 9),
@@ -134,6 +145,31 @@ def test_into_a_target(device, case, reduce, include_self):
     assert_matches(result, reference.scatter_reduce(*arguments, include_self))
 
 
+@pytest.mark.parametrize("run", [3, 9, 130, 700])
+@pytest.mark.parametrize("offset", [0, 1])
+def test_partitioning_merges_runs_of_a_bin(device, offset, run):
+    index = skewed_index("half_bad", (40_000 // run,), 70_000, device).repeat_interleave(run)
+    index[torch.randint(len(index), (300,))] = 5
+    src = torch.rand(len(index), device=device)[offset:]
+    with forced("partition"):
+        result = scatter(src, index[offset:], 0, 70_000, out_of_range="skip")
+    assert_matches(result, reference.scatter(src, index[offset:], 0, 70_000))
+
+
+@pytest.mark.parametrize("reduce", ["sum", "prod", "amin"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.int64], ids=short_name)
+@pytest.mark.parametrize("width", [(), (3,), (40,)])
+def test_few_entries_into_a_large_target(backend, device, guarded_memory, width, dtype, reduce):
+    input = random_values((2, 5000, *width), dtype, device, reduce).transpose(0, 1)
+    src = random_values((200, 2, *width), dtype, device, reduce)
+    index = skewed_index("half_bad", (100,), 5000, device).repeat(2)
+    expected = reference.scatter_reduce(input, 0, index, src, reduce, True)
+    with forced("global"):
+        scatter_reduce_(input, 0, index, src, reduce, out_of_range="skip")
+    assert backend == "cpu" or last_strategy() == "global/sparse"
+    assert_matches(input, expected)
+
+
 @pytest.mark.parametrize("offset", [0, 1])
 def test_partitioning_counts_pairs_and_unaligned_entries(backend, device, offset):
     parts = tuple(skewed_index("half_bad", (30_000,), 500, device)[offset:] for _ in range(2))
@@ -186,6 +222,27 @@ def test_a_crowded_bin_that_comes_late_does_not_stall(device, family):
     assert (sums.max().item(), sums.min().item()) == (2**25, 1)
 
 
+@pytest.mark.backends("cpu", "cuda")
+@pytest.mark.parametrize("family", [None, "global", "vector"])
+@pytest.mark.parametrize("length", [2**18, 2**22])
+def test_one_crowded_bin_among_many_is_accurate(device, family, length):
+    index = torch.full((length,), 5, device=device, dtype=torch.int32)
+    src = torch.rand(length, 8, device=device)
+    with forced(family):
+        sums = scatter(src, index, 0, 2**20)[5]
+    expected = src.double().sum(0)
+    assert (sums - expected).norm() < 1e-5 * expected.norm()
+
+
+@pytest.mark.backends("cuda", "wave32")
+def test_vector_atomics_spill_a_crowded_bin(device):
+    index = skewed_index("zipf", (300_000,), 20_000, device)
+    src = torch.randint(8, (300_000, 3), device=device).float()
+    with forced("vector"):
+        result = scatter(src, index, 0, 20_000)
+    assert_matches(result, reference.scatter(src, index, 0, 20_000), exact=True)
+
+
 @pytest.mark.parametrize("where", [0, 0.5, 1])
 def test_finds_a_bad_index(device, case, where):
     index = skewed_index("uniform", case.index, case.bins, device)
@@ -208,7 +265,8 @@ def test_narrow_counts(backend, device, index_type, parts, offset):
         reference.random_index((150_003,), -2, 21, index_type, device)[offset:]
         for _ in range(parts)
     )
-    result = bincount(index, (19,) * parts, out_of_range="skip")
+    with forced("table"):
+        result = bincount(index, (19,) * parts, out_of_range="skip")
     assert last_strategy() == ("cpu/copies" if backend == "cpu" else "table/counted/shared")
     assert_matches(result, reference.bincount(index, (19,) * parts))
 
@@ -218,14 +276,16 @@ def test_narrow_counts(backend, device, index_type, parts, offset):
 def test_any_alignment(backend, device, src_offset, index_offset):
     src = torch.rand(2000, device=device)[src_offset : src_offset + 1990]
     index = skewed_index("uniform", (2000,), 5, device)[index_offset : index_offset + 1990]
-    result = scatter(src, index, 0, 5)
+    with forced("table"):
+        result = scatter(src, index, 0, 5)
     assert ("packed" in last_strategy()) == (backend != "cpu" and src_offset == index_offset)
     assert_matches(result, reference.scatter(src, index, 0, 5))
 
 
 def test_a_crop_that_no_single_stride_walks(backend, device):
     labels = skewed_index("uniform", (3, 90, 90), 12, device)[:, 5:-5, 5:-5]
-    result = bincount(labels, 12)
+    with forced("table"):
+        result = bincount(labels, 12)
     assert backend == "cpu" or last_strategy().startswith("table/strided")
     assert_matches(result, reference.bincount(labels, 12))
 

@@ -5,16 +5,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from ._arguments import OUT_OF_RANGE, Number, flag, integer, number, require
 from ._index import Index, Size, dim_sizes, split_index
 from ._library import ops
 
 _scatter: Callable[..., Tensor] = ops.scatter.default
+_plain_scatter: Callable[..., Tensor] = ops._plain_scatter.default._op
 _scatter_reduce = ops.scatter_reduce.default
 _scatter_reduce_in_place = ops.scatter_reduce_.default
 _scatter_messages: Callable[..., Tensor] = ops.scatter_messages.default
 _gather = ops.gather.default
+_plain_gather: Callable[..., Tensor] = ops._plain_gather.default._op
 _bincount = ops.bincount.default
 
 _REDUCE = "a string such as 'sum', 'mean', 'prod', 'amax' or 'amin'"
@@ -69,10 +72,10 @@ def scatter(
         and (fill_value is None and dtype is None and deterministic is None)
         and (src_index is None and weight is None)
         and out_of_range == "raise"
-        and not torch.compiler.is_dynamo_compiling()
+        and not is_dynamo_compiling()
         and abs(dim) + abs(dim_size) < 2**62
     ):
-        return _scatter(src, [index], dim, [dim_size], reduce)
+        return _plain_scatter(src, index, dim, dim_size, reduce)
 
     require("src", src, Tensor, "a tensor")
     require("reduce", reduce, str, _REDUCE)
@@ -205,6 +208,15 @@ def gather(
         >>> gather(torch.tensor([5, 7]), 0, index, fill_value=9, out_of_range="skip")
         tensor([7, 9, 5])
     """
+    if (
+        type(index) is type(input) is Tensor
+        and type(dim) is type(fill_value) is int
+        and not is_dynamo_compiling()
+        and (fill_value == 0 and deterministic is None and out_of_range == "raise")
+        and abs(dim) < 2**62
+    ):
+        return _plain_gather(input, dim, index)
+
     require("input", input, Tensor, "a tensor")
     require("out_of_range", out_of_range, str, OUT_OF_RANGE)
     parts, is_tuple, plan = split_index(index)

@@ -70,13 +70,4 @@ struct Ending {
   }
 };
 
-template <class Wide>
-TILEOPS_HOST_DEVICE void finish_cell(const Scatter& call, const Wide& wide,
-                                     typename Wide::Cell total, Point column, int64_t bin) {
-  const Layout& layout = call.layout;
-  Ending(call).apply(wide, total, call.target,
-                     layout.column_offset(kTarget, column) + layout.target_offset(bin),
-                     layout.column_offset(kCounts, column) + bin * call.count_stride);
-}
-
 }  // namespace torch_tileops

@@ -115,6 +115,30 @@ struct Layout {
     return all >> 31 == 0;
   }
 
+  // Whether each element of the target lies at the number of its cell.
+  bool has_flat_target() const {
+    int64_t dense = 1;
+    bool is_flat = true;
+    const auto follow = [&](const Divisor& size, int64_t stride) {
+      is_flat &= size.value() == 1 || stride == dense;
+      dense *= size.value();
+    };
+    const auto follow_group = [&](const AxisGroup& group) {
+      for (int axis = group.end - 1; axis >= group.begin; --axis)
+        follow(axes[axis].size, axes[axis].stride[kTarget]);
+    };
+    follow_group(inner);
+    for (int part = part_count - 1; part >= 0; --part)
+      follow(parts[part].size, parts[part].target_stride);
+    follow_group(outer);
+    return is_flat;
+  }
+
+  // Cells are numbered [outer, bin, inner].
+  TILEOPS_HOST_DEVICE int64_t cell_of(Point column, int64_t bin) const {
+    return (column.outer * bins.value() + bin) * inner.size.value() + column.inner;
+  }
+
   TILEOPS_HOST_DEVICE Point point_of(int64_t entry) const {
     const auto row = inner.size.divide(entry);
     const auto slice = walk.size.divide(row.quotient);

@@ -25,8 +25,9 @@ constexpr int64_t kSortBytesPerTile = 128;
 
 std::optional<WaveTables> fit_tables(const Atomic& call, const DeviceLimits& limits) {
   // These have no identity for a table to start from.
-  if (call.operation.update >= Update::kXchg || !call.layout.fits_32_bits()) return std::nullopt;
+  if (call.operation.update >= Update::kXchg) return std::nullopt;
   const int64_t cells = call.layout.bins.value();
+  if (cells > limits.shared_bytes) return std::nullopt;
   const int64_t lanes = call.layout.length();
   const int64_t table_bytes =
       (cells + 1) * (std::max(call.operation.width(), 4) + limits.wave_size / 8);

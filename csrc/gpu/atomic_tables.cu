@@ -61,7 +61,7 @@ TILEOPS_DEVICE Tile<Word, kCount> replay(const Atomic& call, const Algebra<Word>
 }
 
 // `tables` is [cell, span]: first what each span adds, then what it finds.
-template <class Word, int kCount, bool kReplays>
+template <class Word, class Step, int kCount, bool kReplays>
 __global__ void TILEOPS_LAUNCH_BOUNDS(256, sizeof(Word) == 4 ? 4 : 3)
     span_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<Word> algebra, WaveTables shape,
                 Word* tables) {
@@ -81,12 +81,11 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(256, sizeof(Word) == 4 ? 4 : 3)
   }
   sync_wave();
 
-  const auto end =
-      static_cast<uint32_t>(minimum((span + 1) * shape.span_length, call.layout.length()));
-  for (auto first = static_cast<uint32_t>(span * shape.span_length); first < end;
+  const auto end = static_cast<Step>(minimum((span + 1) * shape.span_length, call.layout.length()));
+  for (auto first = static_cast<Step>(span * shape.span_length); first < end;
        first += wave_size() * kCount) {
-    const Lanes<Word, uint32_t, kCount> lanes(call, first + lane_id(), wave_size(), end);
-    const auto cells = minimum(lanes.cells(), size);
+    const Lanes<Word, Step, kCount> lanes(call, first + lane_id(), wave_size(), end);
+    const auto cells = cast<uint32_t>(minimum(lanes.cells(), size));
     const auto words = algebra.encode(lanes.values());
     if (kReplays || algebra.rule() == Rule::kFloatSum) {
       const auto found = replay(call, algebra, table, cells, words);
@@ -140,16 +139,18 @@ void update_with(const Algebra<Word>& algebra, const Atomic& call, const WaveTab
   const Launcher launcher(context);
   const int64_t cells = call.layout.bins.value();
   Word* tables = context.allocate<Word>(cells * shape.spans);
-  const auto run_spans = [&](auto kernel) {
-    launcher.run(kernel, tileops::div_ceil<int64_t>(shape.spans, shape.waves_per_block),
-                 shape.waves_per_block * launcher.limits().wave_size,
-                 shape.waves_per_block * shape.table_bytes, call, algebra, shape, tables);
+  const auto run_spans = [&](auto replays) {
+    with_steps<kSpanLanes>(call.layout, [&](auto step, auto count) {
+      launcher.run(span_kernel<Word, decltype(step), count, decltype(replays)::value>,
+                   tileops::div_ceil<int64_t>(shape.spans, shape.waves_per_block),
+                   shape.waves_per_block * launcher.limits().wave_size,
+                   shape.waves_per_block * shape.table_bytes, call, algebra, shape, tables);
+    });
   };
-  const bool is_flat = takes_at_once(call.layout, kSpanLanes);
-  run_spans(is_flat ? span_kernel<Word, kSpanLanes, false> : span_kernel<Word, 1, false>);
+  run_spans(std::false_type{});
   launcher.run(scan_spans_kernel<Word>, cells, kScanThreads, (kMaxWavesPerBlock + 1) * sizeof(Word),
                call, algebra, static_cast<int>(shape.spans), tables);
-  run_spans(is_flat ? span_kernel<Word, kSpanLanes, true> : span_kernel<Word, 1, true>);
+  run_spans(std::true_type{});
 }
 
 }  // namespace

@@ -36,9 +36,11 @@ class GpuBackend final : public Backend {
         finish(call, reduce_by_partition(call, choice.partition, context), context);
         return {"partition"};
       case Strategy::kVector:
-        finish(call, reduce_by_vector_atomics(call, choice.copies, context), context);
-        return {"vector"};
-      default: finish(call, reduce_in_global_memory(call, context), context); return {"global"};
+        finish(call, reduce_by_vector_atomics(call, choice.vector, context), context);
+        return {choice.vector.direct ? "vector/direct" : "vector"};
+      default:
+        reduce_in_global_memory(call, choice.global, context);
+        return {name_of(choice.global)};
     }
   }
 

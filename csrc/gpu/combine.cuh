@@ -42,4 +42,48 @@ TILEOPS_DEVICE void atomic_combine(Extreme<Value>, Cell* cell, Cell key, MemoryS
   }
 }
 
+// With no instruction for the job, a thread takes a cell's content out, leaving the identity, and
+// puts the result back. If another thread has left something there meanwhile, it goes round again
+// with that. From then on, half of the lanes hand their value to the next, so a crowd halves each
+// round where compare-and-swap would serve one lane.
+template <class Reducer, class Cell>
+TILEOPS_DEVICE void combine_by_exchange(Reducer reducer, Cell* cell, Cell value) {
+  constexpr int kRounds = 6;
+  const auto exchange = [cell](Cell with) {
+    return tileops::atomic_xchg(cell, with, MemoryOrder::kRelaxed, MemoryScope::kBlock);
+  };
+  // nvcc takes a loop around an atomic for a lock, and leaves the warp in pieces after it.
+  TILEOPS_UNROLL
+  for (int round = 0; round < kRounds; ++round) {
+    if (value == Reducer::identity()) return;
+    const bool gives = (tileops::thread_idx_x() << 1 >> round) % 2 != 0;
+    const Cell taken = exchange(gives ? value : Reducer::identity());
+    value = gives ? taken : Reducer::combine(value, taken);
+    if (value != Reducer::identity()) value = exchange(value);
+  }
+  if (value != Reducer::identity()) atomic_combine(reducer, cell, value, MemoryScope::kBlock);
+}
+
+template <class Reducer, class Cell>
+TILEOPS_DEVICE void combine_in_shared(Reducer reducer, Cell* cell, Cell value) {
+  has_shared_atomic(reducer) ? atomic_combine(reducer, cell, value, MemoryScope::kBlock)
+                             : combine_by_exchange(reducer, cell, value);
+}
+
+// A float32 atomic on global memory takes subnormal numbers for zero. Beside a larger value than
+// this they are lost in the rounding anyway.
+TILEOPS_DEVICE bool is_tiny(float value) { return value < 0x1p-102F && value > -0x1p-102F; }
+
+template <class Reducer, class Cell>
+TILEOPS_DEVICE void combine_in_global(Reducer reducer, Cell* cell, Cell value) {
+  if constexpr (std::is_same_v<Reducer, Sum<float>>) {
+    if (is_tiny(value)) {
+      const auto add = [value](float sum) { return sum + value; };
+      if (value != 0) tileops::atomic_update(cell, add, MemoryOrder::kRelaxed);
+      return;
+    }
+  }
+  atomic_combine(reducer, cell, value, MemoryScope::kDevice);
+}
+
 }  // namespace torch_tileops::gpu

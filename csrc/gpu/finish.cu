@@ -1,5 +1,5 @@
-// The last kernel of every scatter: merges the partial results, in a fixed order, into the target.
-#include "core/finish.h"
+// Merges a scatter's partial results, in a fixed order, into the target.
+#include "gpu/finish.cuh"
 #include "gpu/kernels.h"
 #include "gpu/launch.cuh"
 
@@ -13,7 +13,7 @@ using tileops::Tile;
 template <class Reducer>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
     finish_kernel(const TILEOPS_GRID_CONSTANT Scatter call, Reducer reducer, Partials partials,
-                  int team_shift, int64_t items) {
+                  int team_shift, int64_t items, bool is_flat) {
   using Wide = typename Reducer::Wide;
   using Total = typename Wide::Cell;
   constexpr int kInFlight = 8;
@@ -46,9 +46,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     }
     total = tileops::wave_reduce(
         total, [](Total a, Total b) { return Wide::combine(a, b); }, team);
-    if (!exists || member != 0) return;
-    const auto [outer, bin] = layout.bins.divide(row.quotient);
-    finish_cell(call, reducer.wide(), total, {outer, 0, row.remainder}, bin);
+    if (exists && member == 0) finish_cell(call, reducer.wide(), total, cell, is_flat);
   });
 }
 
@@ -63,18 +61,16 @@ void finish_with(Reducer reducer, const Scatter& call, const Partials& partials,
   // Whole waves, as every lane takes part in the shuffles.
   const int64_t items =
       tileops::div_ceil<int64_t>(cells << team_shift, limits.wave_size) * limits.wave_size;
-  launcher.run_over(items, finish_kernel<Reducer>, call, reducer, partials, team_shift, items);
+  launcher.run_over(items, finish_kernel<Reducer>, call, reducer, partials, team_shift, items,
+                    call.layout.has_flat_target());
 }
 
 }  // namespace
 
 void finish(const Scatter& call, const Partials& partials, Context& context) {
   if (partials.cells == nullptr) return;
-  with_reducer(call, [&](auto reducer) {
-    const Launcher launcher(context);
-    if (partials.are_wide) return finish_with(reducer.wide(), call, partials, launcher);
-    finish_with(reducer, call, partials, launcher);
-  });
+  with_reducer(call,
+               [&](auto reducer) { finish_with(reducer, call, partials, Launcher(context)); });
 }
 
 }  // namespace torch_tileops::gpu

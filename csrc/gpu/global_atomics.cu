@@ -1,92 +1,102 @@
-// The scatter that is right for every layout: atomics on wide cells in global memory.
-#include "gpu/combine.cuh"
+// The scatter that is right for every layout: atomics on cells in global memory. One kernel clears
+// them, adds to them and finishes them, so that a small call is a single launch.
+#include "gpu/cell_cache.cuh"
+#include "gpu/global_cells.cuh"
 #include "gpu/kernels.h"
 #include "gpu/launch.cuh"
+#include "gpu/packs.cuh"
 #include "gpu/report.cuh"
 
 namespace torch_tileops::gpu {
 namespace {
 
-template <class Cell>
-__global__ void fill_kernel(Cell* cells, int64_t count, Cell value) {
-  for_each_item(count, [&](int64_t cell) { cells[cell] = value; });
+enum Phase : std::uint8_t { kClear, kAdd, kFinish };
+
+constexpr int kStepsInFlight = 4;
+
+template <class Reducer, class Step, int kCount>
+TILEOPS_DEVICE auto read_cells(const Scatter& call, Reducer reducer, Point column,
+                               const Tile<Step, kCount>& steps) {
+  using Value = typename Reducer::Value;
+  auto cells = Tile<typename Reducer::Cell, kCount>::full(reducer.encode(1));
+  if (call.values.data == nullptr) return cells;
+  const int width = width_of(call.values.type);
+  const char* origin =
+      call.values.as<const char>() + call.layout.column_offset(kValues, column) * width;
+  const auto offsets = walk_offsets(call.layout, kValues, steps);
+  const auto values = load_packs<Value, 1>(
+      call.values.type, [&](int i) { return origin + uint64_t{offsets[i]} * width; },
+      Mask<kCount>::full(true));
+  return tileops::map([&](const Tile<Value, 1>& value) { return reducer.encode(value[0]); },
+                      values);
 }
 
-// The first cells that a block meets get a slot in shared memory. Crowded ones are likely among
-// them.
-constexpr int kSlots = 1024;
-constexpr int64_t kEntriesWorthSlots = int64_t{1} << 16;
-constexpr uint64_t kFree = ~uint64_t{0};
-
-template <class Reducer>
-__global__ void __launch_bounds__(Launcher::kLoopThreads)
-    global_atomics_kernel(const TILEOPS_GRID_CONSTANT Scatter call, Reducer reducer,
-                          typename Reducer::Cell* cells, int slots, ErrorSink errors) {
-  using namespace tileops;
+// An item is a few consecutive steps of one column, and items are numbered [outer, batch, column].
+// A block takes a span of them, so that its cache suits one stretch of the index.
+template <class Step, int kCount, class Reducer>
+TILEOPS_DEVICE void add_entries(const Scatter& call, Reducer reducer, const GlobalShape& shape,
+                                Divisor batches, typename Reducer::Cell* cells, ErrorSink errors) {
   const Layout& layout = call.layout;
-  auto* owners = reinterpret_cast<uint64_t*>(dynamic_shared_memory());
-  auto* cached = reinterpret_cast<typename Reducer::Cell*>(owners + slots);
-  for_each_in_block(slots, [&](int slot) {
-    owners[slot] = kFree;
-    cached[slot] = Reducer::identity();
-  });
-  sync_block();
+  const int64_t items = layout.columns() * batches.value();
+  const int64_t span = (items / tileops::grid_dim_x() / kBanks + 1) * kBanks;
+  const int64_t begin = tileops::block_idx_x() * span;
+  const int64_t end = tileops::minimum(begin + span, items);
+  if (begin >= end) return;
 
-  // A thread holds its latest cell back, so that a bin that draws everything costs few atomics.
-  uint64_t held_place = kFree;
-  auto held = Reducer::identity();
-  const auto release = [&] {
-    if (held_place == kFree) return;
-    if (slots > 0) {
-      const auto slot = (held_place + held_place / kSlots * 0x9e37) % kSlots;
-      uint64_t owner = atomic_load(owners + slot, MemoryOrder::kRelaxed, MemoryScope::kBlock);
-      if (owner == kFree) {
-        owner = atomic_cas(owners + slot, owner, held_place, MemoryOrder::kRelaxed,
-                           MemoryScope::kBlock);
-      }
-      if (owner == kFree || owner == held_place) {
-        return atomic_combine(reducer, cached + slot, held, MemoryScope::kBlock);
-      }
+  CellCache<Reducer, Step> cache(reducer, cells, shape.caches);
+  TILEOPS_NO_UNROLL
+  for (int64_t item = begin + tileops::thread_idx_x(); item < end; item += Launcher::kLoopThreads) {
+    const auto row = layout.inner.size.divide(item);
+    const auto [outer, batch] = batches.divide(row.quotient);
+    const Point column = {outer, 0, row.remainder};
+    const Steps<Step, kCount> steps(batch * kCount, 1, layout.length());
+    const auto added = read_cells(call, reducer, column, steps.at);
+    Tile<Step, kCount> bins;
+    const auto has_bin = read_bins(layout, column, steps.at, bins);
+    const auto places = bins * static_cast<Step>(layout.inner.size.value()) +
+                        static_cast<Step>(layout.cell_of(column, 0));
+    TILEOPS_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if (has_bin[i] && steps.exists[i]) cache.add(places[i], added[i]);
     }
-    atomic_combine(reducer, cells + held_place, held, MemoryScope::kDevice);
-  };
-  for_each_item(layout.entries(), [&](int64_t entry) {
-    const Point point = layout.point_of(entry);
-    const auto cell = cell_at(call, reducer, point);
-    const int64_t bin = layout.bin_at(point);
-    if (bin == kNoBin) return report(errors, layout, point);
-    const uint64_t place =
-        (point.outer * layout.bins.value() + bin) * layout.inner.size.value() + point.inner;
-    if (place != held_place) release();
-    held = place == held_place ? Reducer::combine(held, cell) : cell;
-    held_place = place;
-  });
-  release();
+    report_any(errors, layout, column, steps.at, !has_bin);
+  }
+  cache.close();
+}
 
-  sync_block();
-  for_each_in_block(slots, [&](int slot) {
-    if (owners[slot] == kFree) return;
-    atomic_combine(reducer, cells + owners[slot], cached[slot], MemoryScope::kDevice);
-  });
+template <class Reducer, class Step, int kCount>
+__global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, Launcher::kResidentBlocks)
+    global_kernel(Phases phases, const TILEOPS_GRID_CONSTANT Scatter call, Reducer reducer,
+                  GlobalShape shape, Divisor batches, typename Reducer::Cell* cells,
+                  ErrorSink errors) {
+  if (phases.enter(kClear)) clear_cells(call.layout, shape, cells, Reducer::identity());
+  if (phases.enter(kAdd)) add_entries<Step, kCount>(call, reducer, shape, batches, cells, errors);
+  if (phases.enter(kFinish)) finish_cells(call, reducer, shape, cells);
+}
+
+template <class Step, int kCount, class Reducer>
+void reduce_with(Reducer reducer, const Scatter& call, const GlobalShape& shape, Context& context) {
+  using Cell = typename Reducer::Cell;
+  const Layout& layout = call.layout;
+  Cell* cells = place_cells<Cell>(call, shape, context);
+  const Divisor batches(tileops::div_ceil<int64_t>(layout.length(), kCount));
+  const int64_t cell_items =
+      shape.cells == Cells::kReached ? layout.entries() : layout.cells() / kCellsInFlight;
+  const Launcher launcher(context);
+  launcher.run_phases(
+      shape.finishes ? kFinish : kAdd, std::max(layout.columns() * batches.value(), cell_items),
+      global_kernel<Reducer, Step, kCount>, shape.caches ? CellCache<Reducer, Step>::kBytes : 0,
+      call, reducer, shape, batches, cells, launcher.errors(call.report_bad_index));
 }
 
 }  // namespace
 
-Partials reduce_in_global_memory(const Scatter& call, Context& context) {
-  return with_reducer(call, [&](auto reducer) {
-    using Wide = typename decltype(reducer)::Wide;
-    using Cell = typename Wide::Cell;
-    const int64_t count = call.layout.cells();
-    Cell* cells = context.allocate<Cell>(count);
-    const Launcher launcher(context);
-    launcher.run_over(count, fill_kernel<Cell>, cells, count, Wide::identity());
-    const int64_t entries = call.layout.entries();
-    const int slots = entries >= kEntriesWorthSlots ? kSlots : 0;
-    launcher.run(global_atomics_kernel<Wide>,
-                 launcher.blocks_for(entries, std::max(slots, Launcher::kLoopThreads)),
-                 Launcher::kLoopThreads, slots * int{sizeof(uint64_t) + sizeof(Cell)}, call,
-                 reducer.wide(), cells, slots, launcher.errors(call.report_bad_index));
-    return Partials{cells, 1, true, call.layout.inner.size.value()};
+void reduce_in_global_memory(const Scatter& call, const GlobalShape& shape, Context& context) {
+  with_reducer(call, [&](auto reducer) {
+    if (!shape.fits_32_bits) return reduce_with<uint64_t, 1>(reducer.wide(), call, shape, context);
+    if (shape.is_wide)
+      return reduce_with<uint32_t, kStepsInFlight>(reducer.wide(), call, shape, context);
+    reduce_with<uint32_t, kStepsInFlight>(reducer, call, shape, context);
   });
 }
 

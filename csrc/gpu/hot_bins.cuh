@@ -77,7 +77,7 @@ class HotBins {
   // The whole block calls this last, after a barrier: emit(bin, sum) for each hot bin.
   template <class Emit>
   TILEOPS_DEVICE void drain(Emit emit) const {
-    table().fold([&](uint32_t row, int /*column*/, float sum) {
+    table().fold([&](uint32_t row, float sum) {
       if (tags()[row] != kNoTableBin) emit(tags()[row], sum);
     });
   }

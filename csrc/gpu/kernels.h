@@ -14,7 +14,6 @@ namespace torch_tileops::gpu {
 struct Partials {
   const void* cells = nullptr;  // Null if the target is finished already.
   int64_t count = 0;
-  bool are_wide = false;  // Whether the cells are those of the reducer's Wide twin.
   int64_t pitch = 0;
   const std::int32_t* first_tables = nullptr;
   int window_shift = 0;
@@ -24,9 +23,9 @@ Partials reduce_in_strided_tables(const Scatter& call, const TableShape& shape, 
 Partials reduce_in_packed_tables(const Scatter& call, const TableShape& shape, Context& context);
 Partials count_in_tables(const Scatter& call, const TableShape& shape, Context& context);
 Partials reduce_by_partition(const Scatter& call, const PartitionShape& shape, Context& context);
-Partials reduce_by_vector_atomics(const Scatter& call, int copies, Context& context);
-Partials reduce_in_global_memory(const Scatter& call, Context& context);
+Partials reduce_by_vector_atomics(const Scatter& call, const VectorShape& shape, Context& context);
 void finish(const Scatter& call, const Partials& partials, Context& context);
+void reduce_in_global_memory(const Scatter& call, const GlobalShape& shape, Context& context);
 
 // These take a layout by rows.
 Numbers order_rows(const Layout& rows, Context& context);

@@ -13,10 +13,22 @@
 
 namespace torch_tileops::gpu {
 
+// Those of a kernel's phases that one launch runs.
+struct Phases {
+  int first, last;
+
+  // The whole grid calls this for each phase in turn.
+  TILEOPS_DEVICE bool enter(int phase) const {
+    if (phase > first && phase <= last) runtime::sync_grid();
+    return phase >= first && phase <= last;
+  }
+};
+
 // One call's view of its GPU.
 class Launcher {
  public:
   static constexpr int kLoopThreads = 256;
+  static constexpr int kResidentBlocks = 4;  // per processor, of a kernel with phases
 
   explicit Launcher(Context& context)
       : device_(Device::get(context.device())), stream_(static_cast<Stream>(context.stream())) {}
@@ -62,7 +74,24 @@ class Launcher {
     }
   }
 
+  // For a kernel whose first parameter is its Phases, and whose blocks loop until all `items` are
+  // done. If they are few, launches would cost more than they do, so the phases share one.
+  template <class Kernel, class... Args>
+  void run_phases(int last, int64_t items, Kernel kernel, int shared_bytes,
+                  const Args&... args) const {
+    const int64_t blocks = blocks_for(items, kLoopThreads);
+    const auto resident = std::min<int64_t>(blocks, kResidentBlocks * limits().processors);
+    if (items <= kMaxOneLaunchRounds * resident * kLoopThreads &&
+        runtime::try_enqueue_resident(kernel, static_cast<unsigned>(resident), kLoopThreads,
+                                      shared_bytes, stream_, Phases{0, last}, args...)) {
+      return;
+    }
+    for (int phase = 0; phase <= last; ++phase)
+      run(kernel, blocks, kLoopThreads, shared_bytes, Phases{phase, phase}, args...);
+  }
+
  private:
+  static constexpr int64_t kMaxOneLaunchRounds = 16;
   static constexpr int kSharedBytesWithoutAsking = 48 * 1024;
   static constexpr int64_t kLoopBlocksPerProcessor = 32;  // a few waves, so that none idles long
 

@@ -49,7 +49,7 @@ Partials reduce_with(Reducer reducer, const Scatter& call, const PartitionShape&
                shape.buckets, shape.quota, partition);
   launcher.run(bucket_kernel<Reducer>, shape.most_tables, kMaxTableThreads,
                shape.table.shared_bytes, shape, reducer, partition, partials);
-  return {partials,          shape.most_tables / shape.buckets, false, 1, partition.first_tables,
+  return {partials, shape.most_tables / shape.buckets, 1, partition.first_tables,
           shape.window_shift};
 }
 

@@ -125,7 +125,7 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
     sync_block();
   }
   partials += int64_t{block_idx_x()} << shape.window_shift;
-  table.fold([&](uint32_t bin, int /*column*/, auto cell) { partials[bin] = cell; });
+  table.fold([&](uint32_t bin, auto cell) { partials[bin] = cell; });
 }
 
 }  // namespace torch_tileops::gpu::partitioning

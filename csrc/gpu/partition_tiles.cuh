@@ -4,6 +4,7 @@
 
 #include "gpu/hot_bins.cuh"
 #include "gpu/partition.h"
+#include "gpu/peers.cuh"
 #include "gpu/readers.cuh"
 #include "gpu/report.cuh"
 #include "gpu/strategy.h"
@@ -51,6 +52,30 @@ struct HeldEntries {
       add(bin, cell);
     }
   }
+
+  // A sorted index would have whole waves queue for one cell. If this one looks so, each run of a
+  // bin, through a pack and on over the lanes, becomes one entry.
+  TILEOPS_DEVICE void merge_runs() {
+    using namespace tileops;
+    const bool repeats = bins[0] == wave_shuffle(bins[0], lane_id() + 1);
+    if (2 * __builtin_popcountll(wave_ballot(repeats)) <= wave_size()) return;
+    const auto combine = [](uint32_t a, uint32_t b) {
+      using Cell = typename Reducer::Cell;
+      return bit_cast<uint32_t>(Reducer::combine(bit_cast<Cell>(a), bit_cast<Cell>(b)));
+    };
+    TILEOPS_UNROLL
+    for (int last = kValuePack - 1; last < kEntries; last += kValuePack) {
+      TILEOPS_UNROLL
+      for (int i = last - kValuePack + 1; i < last; ++i) {
+        if (bins[i] != bins[i + 1]) continue;
+        cells[i + 1] = combine(cells[i], cells[i + 1]);
+        bins[i] = kNoTableBin;
+      }
+      const Peers run = Peers::in_run(bins[last]);
+      cells[last] = run.inclusive_scan(cells[last], combine);
+      if (!run.is_last()) bins[last] = kNoTableBin;
+    }
+  }
 };
 
 template <class Reducer>
@@ -76,7 +101,7 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
     cursors[bucket] = entries[bucket] = segments[bucket] = 0;
   }
   if (thread_idx_x() == 0) met_bad_index = 0;
-  constexpr bool kMayCache = std::is_same_v<Reducer, HotBins::Reducer>;
+  constexpr bool kSumsFloats = std::is_same_v<Reducer, HotBins::Reducer>;
   const HotBins hot_bins(shape.cache);
   bool has_hot_bins = false;
 
@@ -88,7 +113,8 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
     uint32_t highest = 0;
     for (const uint32_t bin : held.bins) highest = maximum(highest, bin);
     if (highest >= size) atomic_max(&met_bad_index, 1U, kRelaxed, MemoryScope::kBlock);
-    if constexpr (kMayCache) {
+    if constexpr (kSumsFloats) {
+      held.merge_runs();
       if (shape.cache.rows > 0 && tile == block_idx_x())
         has_hot_bins = hot_bins.choose(held.bins, size, cells);
       if (has_hot_bins) hot_bins.absorb(held.bins, held.cells);
@@ -144,7 +170,7 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
     atomic_add(&out.loads[bucket].entries, entries[bucket], kRelaxed);
     atomic_add(&out.loads[bucket].segments, segments[bucket], kRelaxed);
   }
-  if (!kMayCache || !has_hot_bins) return;
+  if (!kSumsFloats || !has_hot_bins) return;
   hot_bins.drain([&](uint32_t bin, float sum) {
     out.hot_sums[atomic_add(&out.loads[shape.buckets].entries, 1, kRelaxed)] = {bin, sum};
     // So that its bucket gets a table.

@@ -15,10 +15,13 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
                          Value* weights, ErrorSink errors) {
   const Messages& messages = call.messages;
   const SourcePart& part = messages.parts[0];
+  for_each_item(int64_t{kRowsInFlight} * heads,
+                [&](int64_t i) { weights[call.layout.length() * heads + i] = 0; });
   for_each_item(call.layout.length(), [&](int64_t place) {
     const int64_t step = call.groups.order[place];
     if (!in_bounds(step, call.layout.length())) {
       sources[place] = kLost<uint32_t>;
+      for (int head = 0; head < heads; ++head) weights[place * heads + head] = 0;
       return report(errors, [] { return damaged_plan(); });
     }
     const auto source = part.values.load<int64_t>(step * part.stride);

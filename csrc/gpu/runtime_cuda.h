@@ -1,6 +1,7 @@
 // NVIDIA's side of gpu/runtime.h.
 #pragma once
 
+#include <cooperative_groups.h>
 #include <cuda_runtime.h>
 
 #include <cstddef>
@@ -28,5 +29,21 @@ void enqueue(void (*kernel)(Params...), unsigned blocks, unsigned threads, int s
              cudaStream_t stream, const Args&... args) {
   kernel<<<blocks, threads, shared_bytes, stream>>>(args...);
 }
+
+// Starts all blocks at once, so that they may call sync_grid(). A GPU that is shared with other
+// processes may have no room for that.
+template <class... Params, class... Args>
+bool try_enqueue_resident(void (*kernel)(Params...), unsigned blocks, unsigned threads,
+                          int shared_bytes, cudaStream_t stream, const Args&... args) {
+  cudaLaunchAttribute together = {cudaLaunchAttributeCooperative};
+  together.val.cooperative = 1;
+  const cudaLaunchConfig_t launch = {blocks, threads,   static_cast<std::size_t>(shared_bytes),
+                                     stream, &together, 1};
+  if (cudaLaunchKernelEx(&launch, kernel, args...) == cudaSuccess) return true;
+  static_cast<void>(cudaGetLastError());
+  return false;
+}
+
+__device__ inline void sync_grid() { cooperative_groups::this_grid().sync(); }
 
 }  // namespace torch_tileops::gpu::runtime

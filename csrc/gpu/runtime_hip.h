@@ -32,4 +32,8 @@ void enqueue(void (*kernel)(Params...), unsigned blocks, unsigned threads, int s
   kernel<<<blocks, threads, shared_bytes, stream>>>(args...);
 }
 
+// Cooperative launches are untested here, so each phase of a kernel gets a launch of its own.
+inline constexpr auto try_enqueue_resident = [](const auto&...) { return false; };
+__device__ inline void sync_grid() {}
+
 }  // namespace torch_tileops::gpu::runtime

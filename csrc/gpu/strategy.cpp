@@ -4,107 +4,28 @@
 #include <limits>
 
 #include "core/reducers.h"
+#include "gpu/costs.h"
 
 namespace torch_tileops::gpu {
 namespace {
 
 using tileops::div_ceil;
 
-// The cost model, in nanoseconds, measured on an H100.
-constexpr double kLaunch = 4000;
-constexpr double kByte = 1 / 2800.0;
-constexpr double kSectorBytes = 32;
 constexpr int kLineBytes = 128;
-constexpr double kCacheBytes = 28e6;  // what stays in L2 beside a stream of entries
-constexpr double kTableUpdate = 0.0017;
-constexpr double kGlobalAtomic = 0.013;  // each of up to 16 bytes
-constexpr double kAtomicBeyondCache = 0.07;
-constexpr double kPartitionEntry = 0.0085;
-constexpr double kSortStart = 30000;
-constexpr double kSortEntryAndPass = 0.011;
-constexpr double kScatteredRow = 0.03;
-
 constexpr int kMinBuckets = 32;  // With fewer, a wave's lanes queue for the same counters.
 constexpr int kMaxBuckets = 2048;
 constexpr int kTablesPerProcessor = 3;        // so that the last ones to start end soon
 constexpr int kCacheSharedBytes = 56 * 1024;  // of which a table takes enough for a slot per lane
 constexpr int kMaxCopies = 64;
-
-double real(int64_t count) { return static_cast<double>(count); }
-
-double sort_cost(int64_t entries, int64_t groups) {
-  const int passes = div_ceil(64 - __builtin_clzll(groups | 1), 8);
-  return kSortStart + real(entries) * kSortEntryAndPass * (passes + 0.5);
-}
-
-// Of the elements that a row has side by side in memory.
-double run_bytes(const Layout& rows, int width) {
-  const bool is_dense = rows.inner.rank() > 0 && rows.axes[rows.inner.end - 1].stride[kValues] <= 1;
-  return real(width * (is_dense ? rows.axes[rows.inner.end - 1].size.value() : 1));
-}
-
-class Costs {
- public:
-  explicit Costs(const Scatter& call)
-      : call_(call),
-        layout_(call.layout),
-        width_(width_of(call.values.type)),
-        entries_(real(layout_.entries())),
-        cells_(real(layout_.cells())) {}
-
-  double of(const TableShape& shape) const {
-    const bool is_cut = layout_.inner.size.value() > shape.tile();
-    const double waste = is_cut ? std::max(1.0, kSectorBytes / (shape.tile() * width_)) : 1;
-    const double idleness = std::max(1.0, kMaxTableThreads / 4.0 / shape.threads);
-    const double pass = entries_ * std::max(width_ * waste * kByte, kTableUpdate) * idleness;
-    return (shape.finishes ? 1 : 2) * kLaunch + real(shape.windows.value()) * pass +
-           real(shape.splits.value()) * cells_ * 8 * kByte + counting();
-  }
-
-  double of(const PartitionShape& shape) const {
-    return 10 * kLaunch + entries_ * kPartitionEntry * (shape.is_packed ? 1 : 2.5) +
-           cells_ * 12 * kByte + counting();
-  }
-
-  double of_global() const {
-    return 3 * kLaunch + atomics(entries_, 8, cells_ * 8) + cells_ * 20 * kByte + counting();
-  }
-
-  double of_vector(int copies) const {
-    const int64_t inner = layout_.inner.size.value();
-    const double packs = real(div_ceil<int64_t>(inner, 4)) / real(inner);
-    const double bytes = (copies + 1) * cells_ * packs * 16;
-    return 3 * kLaunch + atomics(entries_ * packs, 16, bytes) + (2 * bytes + cells_ * 4) * kByte +
-           counting();
-  }
-
-  double of_grouped() const {
-    const Layout rows = by_rows(layout_);
-    const double run = run_bytes(rows, width_);
-    const double sort = call_.groups.exist() ? 0 : sort_cost(row_count(rows), group_count(rows));
-    return 3 * kLaunch + sort + entries_ * width_ * std::max(kByte, kScatteredRow / run) +
-           cells_ * 4 * kByte + real(group_count(rows)) * kScatteredRow;
-  }
-
- private:
-  // Neighbours in a row share the price of missing the cache.
-  double atomics(double count, double bytes_each, double cell_bytes) const {
-    const double per_sector = std::clamp(real(layout_.inner.size.value()), 1.0, 64 / bytes_each);
-    const double miss = std::max(0.0, 1 - kCacheBytes / cell_bytes) * kAtomicBeyondCache;
-    return count * (kGlobalAtomic * (per_sector > 1 ? 0.75 : 1) + miss / per_sector / per_sector);
-  }
-
-  // Only a grouping knows its counts.
-  double counting() const {
-    const bool counts = needs_counts(call_.reduce, call_.initial, call_.values.type);
-    return counts ? 3 * kLaunch + real(layout_.length()) * kTableUpdate : 0;
-  }
-
-  const Scatter& call_;
-  const Layout& layout_;
-  int width_;
-  double entries_, cells_;
-};
+constexpr int64_t kRowsPerCopy = int64_t{1} << 22;
+// A block meets too few wider rows to see one twice.
+constexpr int64_t kMaxCachedWidth = 16;
+// A float32 cell in global memory rounds once per atomic, and this many keep the error below 1e-5.
+// Threads that merge runs spare a crowded bin some of them, and a cache most.
+constexpr int64_t kMaxNarrowLength = int64_t{1} << 18;
+constexpr int64_t kMaxMergedNarrowLength = int64_t{1} << 19;
+constexpr int64_t kMaxCachedNarrowLength = int64_t{1} << 24;
+constexpr int64_t kCellsPerReachedOne = 16;
 
 std::optional<PartitionShape> fit_partition(const Scatter& call, const DeviceLimits& limits) {
   const Layout& layout = call.layout;
@@ -140,9 +61,34 @@ std::optional<PartitionShape> fit_partition(const Scatter& call, const DeviceLim
   return shape;
 }
 
-// Each copy of the float32 cells takes a bounded share of the rows. More of them thin out the queue
-// at a crowded bin, while they stay in the cache and cost little to clear and merge.
-std::optional<int> fit_copies(const Scatter& call) {
+GlobalShape fit_global(const Scatter& call) {
+  const Layout& layout = call.layout;
+  const int target_bytes = width_of(call.target.type);
+  GlobalShape shape = {};
+  shape.fits_32_bits = layout.fits_32_bits() && !Numbers::need_64_bits(layout.cells());
+  shape.is_flat = layout.has_flat_target();
+  shape.caches = layout.inner.size.value() <= kMaxCachedWidth;
+  const bool needs_room =
+      is_float(call.target.type)
+          ? layout.length() > (shape.caches ? kMaxCachedNarrowLength : kMaxMergedNarrowLength)
+          : call.reduce == Reduce::kMean;
+  shape.is_wide = !shape.fits_32_bits || target_bytes == 8 || needs_room;
+  shape.cell_bytes = needs_64_bits(call) || (shape.is_wide && !is_extreme(call.reduce)) ? 8 : 4;
+  if (call.initial == Initial::kNothing) {
+    shape.is_plain = shape.is_flat && !needs_counts(call.reduce, call.initial, call.values.type);
+    if (shape.is_flat && shape.cell_bytes == target_bytes) shape.cells = Cells::kInTarget;
+  } else if (!needs_counts(call.reduce, call.initial, call.values.type) &&
+             layout.entries() < layout.cells() / kCellsPerReachedOne) {
+    shape.cells = Cells::kReached;
+  }
+  shape.finishes =
+      shape.cells != Cells::kInTarget || is_extreme(call.reduce) || call.reduce == Reduce::kMean;
+  return shape;
+}
+
+// Copies thin out the queue at a crowded bin, while they stay in the cache and cost little to clear
+// and merge.
+std::optional<VectorShape> fit_vector(const Scatter& call) {
   const Layout& layout = call.layout;
   const bool is_float_sum = is_float(call.values.type) && !needs_64_bits(call) &&
                             !is_extreme(call.reduce) && !multiplies(call.reduce);
@@ -150,13 +96,18 @@ std::optional<int> fit_copies(const Scatter& call) {
       layout.axes[layout.inner.begin].moves_index()) {
     return std::nullopt;
   }
-  int64_t copies = ceil_power_of_two(div_ceil(layout.length(), kMaxEntriesPerNarrowCell));
-  if (copies > kMaxCopies) return std::nullopt;
+  int64_t copies =
+      std::min<int64_t>(ceil_power_of_two(div_ceil(layout.length(), kRowsPerCopy)), kMaxCopies);
   while (copies < kMaxCopies && real(copies * layout.cells()) * 16 < kCacheBytes &&
          32 * copies * layout.bins.value() < layout.length()) {
     copies *= 2;
   }
-  return static_cast<int>(copies);
+  return VectorShape{static_cast<int>(copies), layout.length() > copies * kMaxNarrowLength};
+}
+
+bool fits_direct_vectors(const Layout& layout, const GlobalShape& global) {
+  return !global.is_wide && global.cells != Cells::kReached &&
+         layout.length() <= kMaxNarrowLength && layout.inner.size.value() % kValuePack == 0;
 }
 
 }  // namespace
@@ -164,31 +115,47 @@ std::optional<int> fit_copies(const Scatter& call) {
 Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Strategy> forced) {
   Choice choice;
   if (call.needs_groups()) return choice;
-  const Costs costs(call);
+  const Costs costs(call, limits);
   double lowest = std::numeric_limits<double>::infinity();
   const auto offer = [&](Strategy strategy, double cost) {
-    if (strategy == forced) cost = 0;
-    if (cost >= lowest) return;
+    if (forced && strategy != forced) cost *= 1e9;
+    if (cost >= lowest) return false;
     lowest = cost;
     choice.strategy = strategy;
+    return true;
   };
-  if (const auto table = choose_table(call, limits)) {
-    choice.table = *table;
-    offer(Strategy::kTable, costs.of(*table));
-    if (table->finishes && !forced) return choice;  // Nothing beats one short launch.
+  // A small call cannot spare the time to look at them all.
+  const auto is_settled = [&] { return lowest <= Costs::of_two_launches(); };
+  const auto offer_table = [&](Walk walk) {
+    const auto table = choose_table(call, limits, walk);
+    if (table && offer(Strategy::kTable, costs.of(*table))) choice.table = *table;
+  };
+  offer_table(Walk::kWhole);
+  if (!is_settled() && !call.needs_fixed_order()) {
+    choice.global = fit_global(call);
+    offer(Strategy::kGlobal, costs.of(choice.global));
   }
+  if (is_settled()) return choice;
+  offer_table(Walk::kSplit);
   if (call.values.data != nullptr) offer(Strategy::kGrouped, costs.of_grouped());
   if (call.needs_fixed_order()) return choice;
-  offer(Strategy::kGlobal, costs.of_global());
   if (const auto partition = fit_partition(call, limits)) {
     choice.partition = *partition;
     offer(Strategy::kPartition, costs.of(*partition));
   }
-  if (const auto copies = fit_copies(call)) {
-    choice.copies = *copies;
-    offer(Strategy::kVector, costs.of_vector(*copies));
+  if (const auto vector = fit_vector(call)) {
+    const auto offer_vector = [&](const VectorShape& shape) {
+      if (offer(Strategy::kVector, costs.of(shape))) choice.vector = shape;
+    };
+    offer_vector(*vector);
+    if (fits_direct_vectors(call.layout, choice.global)) offer_vector({1, false, choice.global});
   }
   return choice;
+}
+
+const char* name_of(const GlobalShape& shape) {
+  static constexpr const char* kNames[] = {"global", "global/direct", "global/sparse"};
+  return kNames[static_cast<int>(shape.cells)];
 }
 
 // Short chunks balance better, and long ones need fewer launches and states. The groups of narrow

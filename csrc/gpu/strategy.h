@@ -33,14 +33,41 @@ struct PartitionShape {
   }
 };
 
+// Where the cells of Strategy::kGlobal lie.
+enum class Cells : std::uint8_t {
+  kApart,     // In a workspace.
+  kInTarget,  // A new target holds them, and they may be the result as they stand.
+  kReached,   // In a workspace, of which only those that an entry reaches are cleared and finished.
+};
+
+struct GlobalShape {
+  Cells cells;
+  bool fits_32_bits;
+  bool is_wide;  // Whether they are those of the reducer's Wide twin.
+  bool is_flat;
+  bool is_plain;  // Whether the target is flat and new, and a bin's result is just its total.
+  bool caches;
+  bool finishes;
+  int cell_bytes;
+};
+
+struct VectorShape {
+  int copies = 1;       // A power of two.
+  bool spills = false;  // Whether one more takes the sums of crowded bins.
+  // If given, the one copy is cleared and finished as in Strategy::kGlobal.
+  std::optional<GlobalShape> direct;
+};
+
 struct Choice {
   Strategy strategy = Strategy::kGrouped;
   TableShape table = {};
   PartitionShape partition = {};
-  int copies = 1;  // Of kVector's cells, a power of two.
+  GlobalShape global = {};
+  VectorShape vector = {};
 };
 
 Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Strategy> forced);
+const char* name_of(const GlobalShape& shape);
 Ladder ladder_for(const Layout& rows);
 
 // Two ways to read a table that outgrows the cache only once.

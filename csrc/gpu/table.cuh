@@ -82,27 +82,16 @@ class Table {
     return tileops::wave_read_first_lane(flags().met_bad_index) != 0;
   }
 
-  // The whole block calls this last: emit(bin, column in the tile, cell) for each row and column.
+  // The whole block calls this last: emit(bin, cell) for each row, in the thread's own column.
   template <class Emit>
   TILEOPS_DEVICE void fold(Emit emit) const {
-    // Consecutive threads read consecutive cells, and shuffles merge what belongs to one column.
-    const int wave = tileops::wave_size();
-    const int span = tileops::minimum(shape_.slots, tileops::maximum(wave, shape_.tile()));
-    const int first_slot = tileops::thread_idx_x() & (span - 1);
-    const int rows_at_once = shape_.threads / span;
-    const int own_row = tileops::thread_idx_x() / span;
-    for (int first_row = 0; first_row < shape_.rows; first_row += rows_at_once) {
-      const int row = first_row + own_row;
-      Cell cell = row < shape_.rows ? fold_slots(row, first_slot, span) : Reducer::identity();
-      cell = tileops::wave_reduce(
-          cell, [](Cell a, Cell b) { return Reducer::combine(a, b); }, span, shape_.tile());
-      if (row < shape_.rows && first_slot < shape_.tile()) emit(first_bin_ + row, first_slot, cell);
+    if (shape_.slots > shape_.tile() || has_hot_rows_) fold_into_first_slots();
+    const int column = tileops::thread_idx_x() & (shape_.tile() - 1);
+    TILEOPS_NO_UNROLL
+    for (int row = tileops::thread_idx_x() >> shape_.tile_shift; row < shape_.rows;
+         row += shape_.threads >> shape_.tile_shift) {
+      emit(first_bin_ + row, cells()[row * shape_.slots + column]);
     }
-  }
-
-  // Once a column has been folded, this cell of it is free.
-  TILEOPS_DEVICE Cell& first_cell(uint32_t bin, int column) const {
-    return cells()[(bin - first_bin_) * shape_.slots + column];
   }
 
  private:
@@ -182,9 +171,7 @@ class Table {
     }
   }
 
-  // With no instruction for the job, a thread takes a cell's content out, leaving the identity, and
-  // puts the result back. Unlike a loop on compare-and-swap, that never fails, so several can be in
-  // flight. What another thread has left there meanwhile comes back, and only that needs the loop.
+  // The first round of combine_by_exchange, for several entries at once.
   template <int kCount>
   TILEOPS_DEVICE void add_by_exchange(const uint32_t (&places)[kCount], Cell (&values)[kCount]) {
     constexpr int kInFlight = tileops::minimum(kCount, 4);
@@ -202,10 +189,32 @@ class Table {
       for (int i = first; i < end; ++i) values[i] = exchange(i, values[i]);
       TILEOPS_UNROLL
       for (int i = first; i < end; ++i) {
-        if (values[i] == Reducer::identity()) continue;
-        atomic_combine(reducer_, cell_in(places[i]), values[i], kBlock);
+        // A sum's atomic is the compiler's own loop, which keeps the wave together.
+        if constexpr (std::is_same_v<Reducer, Product<typename Reducer::Value>>) {
+          combine_by_exchange(reducer_, cell_in(places[i]), values[i]);
+        } else if (values[i] != Reducer::identity()) {
+          atomic_combine(reducer_, cell_in(places[i]), values[i], kBlock);
+        }
       }
     }
+  }
+
+  // Consecutive threads read consecutive cells, and shuffles merge what belongs to one column.
+  TILEOPS_DEVICE void fold_into_first_slots() const {
+    const int wave = tileops::wave_size();
+    const int span = tileops::minimum(shape_.slots, tileops::maximum(wave, shape_.tile()));
+    const int first_slot = tileops::thread_idx_x() & (span - 1);
+    const int rows_at_once = shape_.threads / span;
+    const int own_row = tileops::thread_idx_x() / span;
+    for (int first_row = 0; first_row < shape_.rows; first_row += rows_at_once) {
+      const int row = first_row + own_row;
+      Cell cell = row < shape_.rows ? fold_slots(row, first_slot, span) : Reducer::identity();
+      cell = tileops::wave_reduce(
+          cell, [](Cell a, Cell b) { return Reducer::combine(a, b); }, span, shape_.tile());
+      if (row < shape_.rows && first_slot < shape_.tile())
+        cells()[row * shape_.slots + first_slot] = cell;
+    }
+    tileops::sync_block();
   }
 
   TILEOPS_DEVICE Cell fold_slots(int row, int first_slot, int span) const {

@@ -2,7 +2,7 @@
 // its table out as one partial result.
 #pragma once
 
-#include "core/finish.h"
+#include "gpu/finish.cuh"
 #include "gpu/kernels.h"
 #include "gpu/launch.cuh"
 #include "gpu/readers.cuh"
@@ -12,26 +12,28 @@ namespace torch_tileops::gpu {
 
 // The part of a scatter that falls to one block, and within it to one thread.
 struct Share {
-  int64_t outer, split, first_column, begin, end;
+  int64_t outer, split, begin, end;
   uint32_t first_bin;
   int64_t column;  // This thread's. The last tile may reach beyond the inner axes.
   int lane;        // Its place among the `lanes` threads that walk that column.
   int lanes;
 
   // Blocks that read the same memory are neighbours, so that they meet in the L2 cache.
-  TILEOPS_DEVICE Share(const Layout& layout, const TableShape& shape) {
+  // Knowing that there is only one column saves the hot loop a few registers.
+  TILEOPS_DEVICE Share(const Layout& layout, const TableShape& shape, bool has_one_column) {
     const auto window = shape.windows.divide(tileops::block_idx_x());
     const auto tile = shape.tiles.divide(window.quotient);
     const auto slice = shape.splits.divide(tile.quotient);
     outer = slice.quotient;
     split = slice.remainder;
-    first_column = tile.remainder << shape.tile_shift;
     begin = split * shape.split_length;
     end = tileops::minimum(begin + shape.split_length, layout.length());
     first_bin = static_cast<uint32_t>(window.remainder) * shape.rows;
-    column = first_column + (tileops::thread_idx_x() & (shape.tile() - 1));
-    lane = tileops::thread_idx_x() >> shape.tile_shift;
-    lanes = shape.threads >> shape.tile_shift;
+    const int shift = has_one_column ? 0 : shape.tile_shift;
+    const int64_t first_column = has_one_column ? 0 : tile.remainder << shift;
+    column = first_column + (tileops::thread_idx_x() & ((1 << shift) - 1));
+    lane = tileops::thread_idx_x() >> shift;
+    lanes = shape.threads >> shift;
   }
 
   TILEOPS_DEVICE bool has_column(const Layout& layout) const {
@@ -91,9 +93,8 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
                  const TILEOPS_GRID_CONSTANT TableShape shape, Reducer reducer,
                  typename Reducer::Cell* partials, ErrorSink errors) {
   const Layout& layout = call.layout;
-  const Share share(layout, shape);
+  const Share share(layout, shape, Reader::kPack > 1);
   const int64_t bins = layout.bins.value();
-  const int64_t inner = layout.inner.size.value();
 
   Table<Reducer> table(shape, reducer, share.first_bin);
   table.prepare([&] {
@@ -107,23 +108,12 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
     report_among(errors, layout, share.at(share.begin + share.lane), share.end, share.lanes);
   }
 
-  const int64_t origin = share.split * layout.cells() + share.outer * bins * inner;
-  table.fold([&](int64_t bin, int in_tile, auto cell) {
-    const int64_t column = share.first_column + in_tile;
-    if (bin >= bins || column >= inner) return;
-    if (!shape.finishes) partials[origin + bin * inner + column] = cell;
-    if (shape.finishes) table.first_cell(bin, in_tile) = cell;
-  });
-  if (!shape.finishes) return;
-
-  // Few lanes end a fold with a cell, so the long last step waits until all can take part.
-  tileops::sync_block();
-  for_each_in_block(shape.rows << shape.tile_shift, [&](int place) {
-    const int64_t bin = share.first_bin + (place >> shape.tile_shift);
-    const int in_tile = place & (shape.tile() - 1);
-    const Point column = {share.outer, 0, share.first_column + in_tile};
-    if (bin >= bins || column.inner >= inner) return;
-    finish_cell(call, reducer.wide(), Reducer::widen(table.first_cell(bin, in_tile)), column, bin);
+  const ColumnEnd end(call, share.at(0));
+  const int64_t origin = share.split * layout.cells() + layout.cell_of(share.at(0), 0);
+  table.fold([&](int64_t bin, auto cell) {
+    if (bin >= bins || !share.has_column(layout)) return;
+    if (shape.finishes()) return end.finish(reducer.wide(), Reducer::widen(cell), bin);
+    partials[origin + bin * layout.inner.size.value()] = cell;
   });
 }
 
@@ -131,14 +121,14 @@ template <class Reader, class Reducer>
 Partials reduce_in_tables(const Scatter& call, const TableShape& shape, Reducer reducer,
                           Context& context) {
   const int64_t splits = shape.splits.value();
-  auto* partials = shape.finishes
+  auto* partials = shape.finishes()
                        ? nullptr
                        : context.allocate<typename Reducer::Cell>(splits * call.layout.cells());
   const Launcher launcher(context);
   launcher.run(table_kernel<Reducer, Reader>, shape.blocks(call.layout), shape.threads,
                shape.shared_bytes, call, shape, reducer, partials,
                launcher.errors(call.report_bad_index));
-  return {partials, splits, false, call.layout.inner.size.value()};
+  return {partials, splits, call.layout.inner.size.value()};
 }
 
 }  // namespace torch_tileops::gpu

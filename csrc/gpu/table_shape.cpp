@@ -28,15 +28,9 @@ constexpr int kPrivatePercent = 90;
 constexpr int kMaxSharedSlots = 256;
 // A bin is hot if it draws slots / kHotShare of the entries. Rows are numbered in a byte.
 constexpr int kHotShare = 256;
-// Below this many entries, a block spends more on starting and ending than on working.
-constexpr int64_t kMinBlockEntries = 512;
 constexpr int64_t kEntriesWorthASplit = 8192;
 constexpr int kSmallBlockThreads = 256;
-// A call this small waits for the host, not for the GPU. It is done in one launch, by narrow tiles
-// that each take the whole walk.
-constexpr int64_t kMaxOneLaunchEntries = int64_t{1} << 20;
-constexpr int64_t kMaxOneLaunchBlockEntries = 32768;
-constexpr int kMinOneLaunchTile = 4;
+constexpr int kMinWholeWalkTile = 4;
 // A fixed order needs a private table. With fewer threads than this, a sort is faster.
 constexpr int kMinPrivateThreads = 64;
 
@@ -149,32 +143,27 @@ void add_hot_rows(TableShape& shape, const Scatter& call, int cell_bytes, int sh
 
 }  // namespace
 
-std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& limits) {
+std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& limits, Walk walk) {
   const Layout& layout = call.layout;
   const int64_t bins = layout.bins.value();
   const int64_t inner = layout.inner.size.value();
   const int cell_bytes = needs_64_bits(call) ? 8 : 4;
   const int64_t capacity =
       (limits.shared_bytes - int64_t{sizeof(TableFlags)}) / cell_bytes - kBanks;
-  if (bins == 0 || bins > std::max(layout.length(), kEntriesWorthASplit) ||
-      bins >= capacity * kMaxWindows)
+  if (bins == 0 || bins >= capacity * kMaxWindows ||
+      (walk == Walk::kWhole && layout.length() > kMaxEntriesPerNarrowCell))
     return std::nullopt;
 
   int64_t tile = std::min<int64_t>(ceil_power_of_two(inner), kMaxTile);
   const int64_t min_tile = std::max<int64_t>(tile * kMinTile / kMaxTile, 1);
   while (tile > min_tile && (bins + 1) * tile > capacity) tile /= 2;
-  const bool is_one_launch =
-      layout.entries() <= kMaxOneLaunchEntries && layout.cells() <= kMaxOneLaunchEntries &&
-      layout.length() * std::min<int64_t>(tile, kMinOneLaunchTile) <= kMaxOneLaunchBlockEntries;
-  while (is_one_launch && tile > kMinOneLaunchTile &&
-         layout.length() * tile > kEntriesWorthASplit) {
-    tile /= 2;
-  }
+  const auto is_too_wide = [&] {
+    return 2 * layout.outer.size.value() * div_ceil(inner, tile) <= limits.processors ||
+           (bins + 1) * tile > capacity;
+  };
+  while (walk == Walk::kWhole && tile > kMinWholeWalkTile && is_too_wide()) tile /= 2;
   const int64_t windows = div_ceil(bins, capacity / tile - 1);
-  const bool is_mostly_overhead = layout.length() * tile < std::max(kMinBlockEntries, bins * tile);
-  const int64_t jobs = layout.outer.size.value() * div_ceil(inner, tile) * windows;
-  if (windows > kMaxWindows || (is_mostly_overhead && jobs > limits.processors))
-    return std::nullopt;
+  if (windows > kMaxWindows) return std::nullopt;
 
   TableShape shape = {};
   shape.reading = choose_reading(call);
@@ -183,19 +172,21 @@ std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& 
   shape.rows = static_cast<int>(div_ceil(bins, windows));
   shape.windows = Divisor(windows);
   shape.tiles = Divisor(div_ceil(inner, tile));
-  const bool is_small = std::max(layout.length(), bins) * tile < kEntriesWorthASplit;
+  // Small blocks overlap each other's start and end, if there are more than processors.
+  const int64_t jobs = layout.outer.size.value() * shape.tiles.value() * windows;
+  const bool is_small = std::max(layout.length(), bins) * tile <
+                        (jobs > limits.processors ? kEntriesWorthASplit : kMaxTableThreads);
   shape.threads = is_small ? kSmallBlockThreads : kMaxTableThreads;
 
   // A split starts where a wave's loads are aligned, if the walk does.
   const int64_t granule = int64_t{limits.wave_size} * kCountPackBytes / tile;
-  const int64_t splits = is_one_launch ? 1 : choose_splits(layout, shape, limits.processors);
+  const int64_t splits = walk == Walk::kWhole ? 1 : choose_splits(layout, shape, limits.processors);
   shape.split_length = div_ceil(div_ceil(layout.length(), splits), granule) * granule;
   shape.splits = Divisor(div_ceil(layout.length(), shape.split_length));
   if (shape.blocks(layout) > kMaxGridThreads / shape.threads) return std::nullopt;
   add_copies(shape, call, cell_bytes, limits.shared_bytes);
   if (call.needs_fixed_order() && !shape.is_private()) return std::nullopt;
   add_hot_rows(shape, call, cell_bytes, limits.shared_bytes);
-  shape.finishes = is_one_launch;
   return shape;
 }
 

@@ -25,7 +25,6 @@ inline constexpr int kBanks = 32;  // of shared memory, at either wave width
 struct TableShape {
   Reading reading;
   bool has_short_stride;  // If not, a reader cannot step, and each entry is located on its own.
-  bool finishes;  // Whether a block sees all entries of its bins, and writes the target itself.
   int threads;
   int tile_shift;     // log2 of the columns in a tile
   int slots;          // Cells per bin, a power of two. Thread t uses slot t % slots.
@@ -42,6 +41,8 @@ struct TableShape {
     return layout.outer.size.value() * splits.value() * tiles.value() * windows.value();
   }
   TILEOPS_HOST_DEVICE int tile() const { return 1 << tile_shift; }
+  // Whether a block sees all entries of its bins, and writes the target itself.
+  TILEOPS_HOST_DEVICE bool finishes() const { return splits.value() == 1; }
   // Then no two threads share a cell, and none needs an atomic.
   TILEOPS_HOST_DEVICE bool is_private() const { return slots == threads; }
 };
@@ -52,8 +53,11 @@ struct TableFlags {
   uint32_t met_bad_index;
 };
 
+// Blocks become many enough by narrow tiles that each take the whole walk, or by splitting that.
+enum class Walk : std::uint8_t { kWhole, kSplit };
+
 // Nothing if the bins are too many, or too many for a fixed order.
-std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& limits);
+std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& limits, Walk walk);
 // For a block that takes about `entries` scalars of 32 bits from elsewhere.
 TableShape table_for_window(const Scatter& call, int window, int threads, int64_t entries,
                             int shared_bytes);

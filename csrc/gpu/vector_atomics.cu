@@ -1,4 +1,6 @@
-// Float sums of narrow rows: atomics on four float32 cells at once, in a few copies of the target.
+// Float sums of rows, by atomics on four float32 cells at once.
+#include "gpu/combine.cuh"
+#include "gpu/global_cells.cuh"
 #include "gpu/kernels.h"
 #include "gpu/launch.cuh"
 #include "gpu/packs.cuh"
@@ -7,30 +9,41 @@
 namespace torch_tileops::gpu {
 namespace {
 
+enum Phase : std::uint8_t { kClear, kAdd, kAddTiny, kFinish };
+
 constexpr int kStepsInFlight = 2;
+constexpr int kSpillShift = 11;
 
-// The instructions take subnormal numbers for zero. No sum of values from here up can be one, so
-// only smaller values go to one more copy, by compare-and-swap.
-constexpr float kTiny = 0x1p-102F;
+using Values = Tile<float, kValuePack>;
 
-TILEOPS_DEVICE void add_pack(float* sums, const Tile<float, kValuePack>& pack, bool is_tiny) {
-  if (!is_tiny && tileops::vendor::try_add_four(sums, pack.elements)) return;
-  TILEOPS_UNROLL
+// The cells are [copy, outer, bin, pack], and items are numbered [outer, first step, pack].
+struct Sums {
+  float* cells;
+  int64_t copy_length;
+  int copies;
+  bool spills;  // into one more
+  Divisor packs, gap;
+  uint32_t* met_tiny;
+};
+
+// A crowded bin's sum would grow until it rounds most of each value away. So now and then, an entry
+// moves what it finds to the last copy.
+TILEOPS_DEVICE void spill(float* cells, float* into) {
+  TILEOPS_NO_UNROLL
   for (int i = 0; i < kValuePack; ++i) {
-    const auto add = [value = pack[i]](float sum) { return sum + value; };
-    is_tiny ? tileops::atomic_update(sums + i, add, MemoryOrder::kRelaxed)
-            : tileops::atomic_add(sums + i, pack[i], MemoryOrder::kRelaxed);
+    const float sum = tileops::atomic_xchg(cells + i, 0.0F, MemoryOrder::kRelaxed);
+    combine_in_global(Sum<float>{}, into + i, sum);
   }
 }
 
-// `cells` is [copy, outer, bin, pack].
-template <bool kIsPacked>
-__global__ void __launch_bounds__(Launcher::kLoopThreads)
-    vector_kernel(const TILEOPS_GRID_CONSTANT Scatter call, Divisor packs, Divisor gap, int copies,
-                  Aligned<float, kValuePack>* cells, ErrorSink errors) {
+// Calls add(step, place, values) for each pack of each entry that has a bin, with its place in a
+// copy.
+template <bool kIsPacked, class Add>
+TILEOPS_DEVICE void for_each_pack(const Scatter& call, const Sums& sums, ErrorSink errors,
+                                  Add add) {
+  const Divisor &packs = sums.packs, &gap = sums.gap;
   const Layout& layout = call.layout;
-  const int64_t outers = layout.outer.size.value();
-  for_each_item(outers * gap.value() * packs.value(), [&](int64_t item) {
+  for_each_item(layout.outer.size.value() * gap.value() * packs.value(), [&](int64_t item) {
     const auto row = packs.divide(item);
     const auto [outer, first] = gap.divide(row.quotient);
     const Point column = {outer, 0, row.remainder * kValuePack};
@@ -41,7 +54,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     const auto offsets = walk_offsets(layout, kValues, steps.at);
     const auto row_at = [&](int i) { return origin + uint64_t{offsets[i]} * width; };
 
-    Tile<Tile<float, kValuePack>, kStepsInFlight> rows;
+    Tile<Values, kStepsInFlight> rows;
     if constexpr (kIsPacked) {
       rows = load_packs<float, kValuePack>(call.values.type, row_at, steps.exists.full(true));
     } else {
@@ -61,32 +74,67 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     TILEOPS_UNROLL
     for (int i = 0; i < kStepsInFlight; ++i) {
       if (!has_bin[i] || !steps.exists[i]) continue;
-      const bool is_tiny = any((rows[i] != 0.0F) & (rows[i] < float{kTiny}) & (rows[i] > -kTiny));
-      const int64_t copy = is_tiny ? copies : steps.at[i] & (copies - 1);
-      const int64_t group = (copy * outers + outer) * layout.bins.value() + bins[i];
-      add_pack(cells[group * packs.value() + row.remainder].tile.elements, rows[i], is_tiny);
+      const int64_t group = outer * layout.bins.value() + bins[i];
+      add(steps.at[i], (group * packs.value() + row.remainder) * kValuePack, rows[i]);
     }
     report_any(errors, layout, column, steps.at, !has_bin);
   });
 }
 
+// Even a zero would flush a subnormal sum, so tiny values wait until the others are in.
+template <bool kIsPacked>
+__global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, Launcher::kResidentBlocks)
+    vector_kernel(Phases phases, const TILEOPS_GRID_CONSTANT Scatter call, GlobalShape direct,
+                  Sums sums, ErrorSink errors) {
+  using namespace tileops;
+  if (phases.enter(kClear)) {
+    fill_cells(sums.cells, (sums.copies + sums.spills) * sums.copy_length, 0.0F);
+    fill_cells(sums.met_tiny, 1, 0U);
+  }
+  if (phases.enter(kAdd)) {
+    for_each_pack<kIsPacked>(call, sums, errors, [&](uint32_t step, int64_t place, Values values) {
+      if (any(map([](float x) { return x != 0 && is_tiny(x); }, values))) {
+        atomic_store(sums.met_tiny, 1, MemoryOrder::kRelaxed);
+        values = map([](float x) { return is_tiny(x) ? 0 : x; }, values);
+      }
+      float* cells = sums.cells + (step & (sums.copies - 1)) * sums.copy_length + place;
+      if (!vendor::try_add_four(cells, values.elements)) {
+        for (int i = 0; i < kValuePack; ++i) combine_in_global(Sum<float>{}, cells + i, values[i]);
+      }
+      if (sums.spills && step * 0x9e3779b9U >> (32 - kSpillShift) == 0)
+        spill(cells, sums.cells + sums.copies * sums.copy_length + place);
+    });
+  }
+  if (phases.enter(kAddTiny) && atomic_load(sums.met_tiny, MemoryOrder::kRelaxed) != 0) {
+    for_each_pack<kIsPacked>(call, sums, {}, [&](uint32_t /*step*/, int64_t place, Values values) {
+      for (int i = 0; i < kValuePack; ++i) {
+        if (is_tiny(values[i])) combine_in_global(Sum<float>{}, sums.cells + place + i, values[i]);
+      }
+    });
+  }
+  if (phases.enter(kFinish)) finish_cells(call, Sum<float>{}, direct, sums.cells);
+}
+
 }  // namespace
 
-Partials reduce_by_vector_atomics(const Scatter& call, int copies, Context& context) {
-  using Cells = Aligned<float, kValuePack>;
+Partials reduce_by_vector_atomics(const Scatter& call, const VectorShape& shape, Context& context) {
   const Layout& layout = call.layout;
   const Divisor packs(tileops::div_ceil<int64_t>(layout.inner.size.value(), kValuePack));
   const Divisor gap(tileops::div_ceil<int64_t>(layout.length(), kStepsInFlight));
-  const int64_t count =
-      (copies + 1) * layout.outer.size.value() * layout.bins.value() * packs.value();
-  auto* cells = context.allocate<Cells>(count);
+  const int64_t pitch = packs.value() * kValuePack;
+  const int64_t length = layout.outer.size.value() * layout.bins.value() * pitch;
+  const int64_t count = (shape.copies + shape.spills) * length;
+  float* cells = shape.direct ? place_cells<float>(call, *shape.direct, context)
+                              : context.allocate<float>(count);
+  const Sums sums = {
+      cells, length, shape.copies, shape.spills, packs, gap, context.allocate<uint32_t>(1)};
   const Launcher launcher(context);
-  launcher.clear(cells, count);
-  launcher.run_over(
-      layout.outer.size.value() * gap.value() * packs.value(),
-      moves_in_packs(layout, kValues, call.values) ? vector_kernel<true> : vector_kernel<false>,
-      call, packs, gap, copies, cells, launcher.errors(call.report_bad_index));
-  return {cells, copies + 1, false, packs.value() * kValuePack};
+  launcher.run_phases(
+      shape.direct && shape.direct->finishes ? kFinish : kAddTiny,
+      std::max(layout.outer.size.value() * gap.value() * packs.value(), count / kCellsInFlight),
+      moves_in_packs(layout, kValues, call.values) ? vector_kernel<true> : vector_kernel<false>, 0,
+      call, shape.direct.value_or(GlobalShape{}), sums, launcher.errors(call.report_bad_index));
+  return {shape.direct ? nullptr : cells, shape.copies + shape.spills, pitch};
 }
 
 }  // namespace torch_tileops::gpu

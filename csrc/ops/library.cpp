@@ -26,6 +26,8 @@ void define_scatter_and_gather(torch::Library& m) {
   define(m, R"(scatter(Tensor src, Tensor[] index, int dim, SymInt[] dim_size, str reduce="sum", )",
          "bool is_tuple=False, Scalar? fill_value=None, int? dtype=None, ", kOptions,
          ") -> Tensor");
+  define(m,
+         "_plain_scatter(Tensor src, Tensor index, int dim, int dim_size, str reduce) -> Tensor");
   const char* into =
       "int dim, Tensor[] index, Tensor src, str reduce, bool is_tuple=False, bool "
       "include_self=True, ";
@@ -34,6 +36,7 @@ void define_scatter_and_gather(torch::Library& m) {
   define(m,
          "gather(Tensor input, int dim, Tensor[] index, bool is_tuple=False, Scalar fill_value=0, ",
          kOptions, ") -> Tensor");
+  define(m, "_plain_gather(Tensor input, int dim, Tensor index) -> Tensor");
   define(m, R"(bincount(Tensor[] index, SymInt[] dim_size, str out_of_range="raise") -> Tensor)");
   define(m, "infer_dim_size(Tensor index) -> SymInt");
   define(m, "_size_for(Tensor index) -> Tensor");

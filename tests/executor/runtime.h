@@ -53,4 +53,13 @@ void enqueue(void (*kernel)(Params...), unsigned blocks, unsigned threads, int s
   executor::run_grid(blocks, threads, shared_bytes, [&] { kernel(args...); });
 }
 
+// Blocks run one after another, so only a grid of one is resident.
+template <class Kernel, class... Args>
+bool try_enqueue_resident(Kernel kernel, unsigned blocks, const Args&... args) {
+  if (blocks == 1) enqueue(kernel, blocks, args...);
+  return blocks == 1;
+}
+
+inline void sync_grid() { executor::sync_block(); }
+
 }  // namespace torch_tileops::gpu::runtime

@@ -1,0 +1,175 @@
+#include "gpu/costs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/reducers.h"
+
+namespace torch_tileops::gpu {
+namespace {
+
+using tileops::div_ceil;
+
+// Fitted on an H100, to the time of every strategy in 1,000 cases of benchmarks/sweep.py, seeds 1
+// to 5. So they allow for that mix of skews. A figure is for all processors, unless it says not.
+constexpr double kCall = 4500;    // on the host
+constexpr double kLaunch = 3200;  // likewise, with an allocation
+constexpr double kKernelStart = 2700;
+constexpr double kFinishedCell = 0.0086;
+constexpr double kPlainCell = 0.00085;
+constexpr double kCountedEntry = 0.0035;
+
+constexpr double kTableStart = 1600;  // of one block
+constexpr double kTableEntry = 160;   // of one thread, like the next three
+constexpr double kPackedEntry = 130;
+constexpr double kCollidingEntry = 61;  // more, if floats have fewer slots than a wave has lanes
+constexpr double kTableCell = 590;
+constexpr double kShortestRead = 15;  // bytes
+
+constexpr double kGlobalEntry = 0.0048;
+constexpr double kQueuedEntry = 0.1;  // more, if all have one cell
+constexpr double kAtomicRow = 0.01;   // at least
+constexpr double kAtomicByte = 0.0011;
+constexpr double kMissedRow = 0.0031;
+constexpr double kMissedByte = 0.0013;
+// Beside a sum's atomic.
+constexpr double kProductTrips = 2.8;
+constexpr double kExtremeTrips = 0.52;
+constexpr double kVectorTrips = 0.68;
+constexpr double kQueuedPack = 7.1;
+constexpr double kQueuedRow = 0.039;  // in one copy of the cells
+
+constexpr double kPartitionStart = 53000;
+constexpr double kPartitionEntry = 0.0074;
+constexpr double kUnpackedEntry = 0.02;
+
+constexpr double kSortStart = 34000;
+constexpr double kSortEntryAndPass = 0.016;
+constexpr int64_t kOneBlockSort = 4096;
+constexpr double kScatteredRow = 0.0081;
+constexpr double kGroupedEntry = 0.00089;  // of one thread's columns
+constexpr double kGroupThread = 0.01;
+
+// The host and the GPU work side by side. The faster of them still counts a little, since the
+// program has other work for it.
+double total(double launches, double on_gpu) {
+  const double on_host = kCall + launches * kLaunch;
+  return std::max(on_host, on_gpu) + std::min(on_host, on_gpu) / 8;
+}
+
+// Of the elements that a row has side by side in memory.
+int64_t run_length(const Layout& layout) {
+  if (layout.inner.rank() == 0) return 1;
+  const Axis& last = layout.axes[layout.inner.end - 1];
+  return last.stride[kValues] <= 1 && !last.moves_index() ? last.size.value() : 1;
+}
+
+// For a row of cells, among `all_bytes` of them.
+double atomic_cost(double row_bytes, double all_bytes) {
+  const double misses = std::max(0.0, 1 - kCacheBytes / all_bytes);
+  return (1 - misses) * std::max(kAtomicRow, row_bytes * kAtomicByte) +
+         misses * (kMissedRow + row_bytes * kMissedByte);
+}
+
+}  // namespace
+
+double sort_cost(int64_t entries, int64_t groups) {
+  const int passes = div_ceil(64 - __builtin_clzll(groups | 1), 8);
+  return kSortStart * (entries <= kOneBlockSort ? 0.5 : 1) +
+         real(entries) * kSortEntryAndPass * (passes + 0.5);
+}
+
+Costs::Costs(const Scatter& call, const DeviceLimits& limits)
+    : call_(call),
+      layout_(call.layout),
+      limits_(limits),
+      width_(width_of(call.values.type)),
+      entries_(real(layout_.entries())),
+      cells_(real(layout_.cells())) {}
+
+double Costs::of_two_launches() { return total(2, 2 * kKernelStart); }
+
+double Costs::of(const TableShape& shape) const {
+  const int side_by_side =
+      std::min(kMaxTableThreads / shape.threads, limits_.shared_bytes / shape.shared_bytes);
+  const int64_t rounds =
+      div_ceil<int64_t>(shape.blocks(layout_), side_by_side * limits_.processors);
+  const double entries = real(std::min(shape.split_length, layout_.length()) * shape.tile());
+  const bool collides =
+      shape.slots < kBanks * shape.tile() && !shape.is_private() && lacks_atomic();
+  const double entry = (shape.reading == Reading::kStrided ? kTableEntry : kPackedEntry) +
+                       (collides ? kCollidingEntry / (shape.slots >> shape.tile_shift) : 0);
+  const double block = kTableStart + (entries * entry + shape.cells * kTableCell) / shape.threads;
+
+  const bool is_cut = layout_.inner.size.value() > shape.tile();
+  const double waste = is_cut ? std::max(1.0, kShortestRead / (shape.tile() * width_)) : 1;
+  const double memory = real(shape.windows.value()) * entries_ * width_ * waste * kByte;
+  const double tables = kKernelStart + std::max(real(rounds) * block, memory);
+  if (shape.finishes()) return with_counting(1, tables);
+  const double merge = cells_ * (kFinishedCell + real(shape.splits.value()) * 8 * kByte);
+  return with_counting(2, tables + kKernelStart + merge);
+}
+
+double Costs::of(const PartitionShape& shape) const {
+  return with_counting(6, kPartitionStart +
+                              entries_ * (shape.is_packed ? kPartitionEntry : kUnpackedEntry) +
+                              cells_ * (8 * kByte + kFinishedCell));
+}
+
+double Costs::of(const GlobalShape& shape) const {
+  const double run = real(run_length(layout_));
+  const double trips = multiplies(call_.reduce)   ? kProductTrips
+                       : is_extreme(call_.reduce) ? kExtremeTrips
+                                                  : 1;
+  const double atomics =
+      entries_ / run * atomic_cost(run * shape.cell_bytes, cells_ * shape.cell_bytes);
+  const double ends = shape.cells == Cells::kReached ? 2 * atomics : clearing_and_finishing(shape);
+  const double queues = entries_ * kQueuedEntry / std::max(cells_, real(kBanks));
+  return with_counting(
+      1, 3 * kKernelStart + std::max(trips * atomics, entries_ * kGlobalEntry) + queues + ends);
+}
+
+double Costs::of(const VectorShape& shape) const {
+  const int64_t inner = layout_.inner.size.value();
+  const double row_bytes = 16 * real(div_ceil<int64_t>(inner, kValuePack));
+  const double bytes = shape.copies * cells_ / real(inner) * row_bytes;
+  const double atomics = entries_ / real(inner) * atomic_cost(row_bytes, bytes) * kVectorTrips;
+  const double queues = real(layout_.length()) / shape.copies * kQueuedRow +
+                        entries_ * kQueuedPack / (shape.copies * cells_);
+  const double adding = 3 * kKernelStart + atomics + queues;
+  if (shape.direct) return with_counting(1.25, adding + clearing_and_finishing(*shape.direct));
+  return with_counting(2.25, adding + kKernelStart +
+                                 2 * bytes * (shape.copies + shape.spills) / shape.copies * kByte +
+                                 cells_ * kFinishedCell);
+}
+
+double Costs::of_grouped() const {
+  const Layout rows = by_rows(layout_);
+  const int64_t run = run_length(rows);
+  const bool has_packs = is_float(call_.values.type) && width_ < 8 && run % kValuePack == 0;
+  const double threads = cells_ * kGroupThread + entries_ * kGroupedEntry;
+  const double reduction = entries_ * width_ * std::max(kByte, kScatteredRow / real(run * width_)) +
+                           threads / (has_packs ? kValuePack : 1);
+  if (call_.groups.exist()) return total(3, 3 * kKernelStart + reduction);
+  return total(row_count(rows) <= kOneBlockSort ? 5 : 10,
+               3 * kKernelStart + sort_cost(row_count(rows), group_count(rows)) + reduction);
+}
+
+double Costs::clearing_and_finishing(const GlobalShape& shape) const {
+  const bool has_packs = shape.is_plain && shape.cell_bytes == 4 && is_float(call_.target.type);
+  const double finishing = !shape.finishes ? 0 : has_packs ? kPlainCell : kFinishedCell;
+  return cells_ * (shape.cell_bytes * kByte + finishing);
+}
+
+// For shared memory.
+bool Costs::lacks_atomic() const {
+  return multiplies(call_.reduce) || (is_float(call_.target.type) && !is_extreme(call_.reduce));
+}
+
+// Only a grouping knows its counts.
+double Costs::with_counting(double launches, double on_gpu) const {
+  if (!needs_counts(call_.reduce, call_.initial, call_.values.type)) return total(launches, on_gpu);
+  return total(launches + 2, on_gpu + 3 * kKernelStart + real(layout_.length()) * kCountedEntry);
+}
+
+}  // namespace torch_tileops::gpu
