@@ -16,6 +16,7 @@ from .timing import copy_rate
 from .workload import Case
 
 _FEWEST_ELEMENTS, _MOST_BINS, _WIDEST = 1000, 2**24, 4096
+_FEWEST_COMPILED_ELEMENTS = 2**20
 _NOISE = 1.05
 _INDEX_TYPES = torch.int8, torch.uint8, torch.int16, torch.uint16, torch.int32
 _FLOATS = (*[torch.float32] * 4, torch.bfloat16, torch.float64)
@@ -52,6 +53,12 @@ def draw_shape(draw: random.Random, share: float) -> Bins:
         planes=planes,
         is_sorted=draw.random() < 0.2,
     )
+
+
+def worthwhile(peers: list[str], shape: Bins) -> set[str]:
+    """Inductor hands all but sums to the eager op, and only adds to the time of a small call."""
+    may_gain = shape.reduce == "sum" and shape.elements >= _FEWEST_COMPILED_ELEMENTS
+    return {peer for peer in peers if may_gain or peer != "inductor"}
 
 
 def describe(shape: Bins) -> str:
@@ -105,7 +112,8 @@ def main() -> None:
         shapes.append(draw_shape(random.Random(f"{arguments.seed} {number}"), share))
         case = Case(f"{number}: {describe(shapes[-1])}", shapes[-1])
         print(case.name, file=sys.stderr, flush=True)
-        results.append(measure(case, 1, device, rate, arguments.peers.__contains__))
+        peers = worthwhile(arguments.peers, shapes[-1])
+        results.append(measure(case, 1, device, rate, peers.__contains__))
 
     slower = [result for result in results if (result.speed_up or 1) * _NOISE < 1]
     print(f"\n{machine}\n\n{report.summary(results)} {len(slower)} of {len(results)} are slower.")

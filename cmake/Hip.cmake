@@ -21,6 +21,9 @@ function(tileops_configure_gpu kernels library)
   # Beyond 300 reads of a parameter, LLVM would copy all of it to each thread's scratch memory.
   target_compile_options(${kernels} PRIVATE
     "$<$<COMPILE_LANGUAGE:HIP>:SHELL:-mllvm -instcombine-max-copied-from-constant-users=4000>")
+  # So would a lambda that is left as a call. hipcc inlines everything too.
+  target_compile_options(${kernels} PRIVATE
+    "$<$<COMPILE_LANGUAGE:HIP>:SHELL:-mllvm -amdgpu-early-inline-all -mllvm -amdgpu-function-calls=false>")
   set_property(SOURCE ${PROJECT_SOURCE_DIR}/csrc/ops/backends.cpp
                APPEND PROPERTY COMPILE_DEFINITIONS TILEOPS_WITH_HIP)
 endfunction()

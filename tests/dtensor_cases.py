@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 
 import forms
 import programs
@@ -22,14 +23,18 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import torch_tileops as t
 
+DEVICE = os.environ["TILEOPS_TEST_MESH"]
 WHOLE = Replicate()
 KINDS = {"sum": "sum", "mean": "sum", "prod": "product", "amax": "max", "amin": "min"}
 
 
 @pytest.fixture(scope="module")
 def mesh():
+    if DEVICE == "cuda":
+        torch.cuda.set_device(0)  # Unlike NCCL, Gloo lets the ranks share it.
+        torch.set_default_device(DEVICE)
     distributed.init_process_group("gloo")
-    yield init_device_mesh("cpu", (distributed.get_world_size(),))
+    yield init_device_mesh(DEVICE, (distributed.get_world_size(),))
     distributed.barrier()
     distributed.destroy_process_group()
 
@@ -82,19 +87,19 @@ def test_every_form_sharded_on_every_axis(mesh, name, reduce):
     form = forms.COMMON[name]
     input, src = (torch.randn(shape, requires_grad=True) for shape in (form.target, form.src))
     for axis in range(len(form.src)):
-        check(mesh, calls, (input, src, form.make_index("cpu")), [Shard(axis)] * 3)
+        check(mesh, calls, (input, src, form.make_index(DEVICE)), [Shard(axis)] * 3)
 
 
 @pytest.mark.parametrize("placement", [Shard(0), Shard(1)], ids=str)
 def test_indices_that_broadcast_or_are_smaller(mesh, placement):
     for name in "broadcast", "broadcast_src":
         form = forms.SCATTER[name]
-        inputs = torch.randn(form.src, requires_grad=True), form.make_index("cpu")
+        inputs = torch.randn(form.src, requires_grad=True), form.make_index(DEVICE)
         check(mesh, lambda s, i: t.scatter(s, i, 0, 4, "mean"), inputs, [placement] * 2)
     for name in "smaller", "narrowest", "shorter":
         form = forms.SCATTER_REDUCE[name]
         input, src = (torch.randn(shape, requires_grad=True) for shape in (form.target, form.src))
-        inputs = input, form.make_index("cpu"), src
+        inputs = input, form.make_index(DEVICE), src
         check(mesh, lambda b, i, s: t.scatter_reduce(b, 0, i, s, "mean"), inputs, [placement] * 3)
 
 
@@ -105,7 +110,7 @@ def test_indices_that_broadcast_or_are_smaller(mesh, placement):
 )
 @programs.over([p for p in programs.ALL if p is not programs.atomics])
 def test_every_op(mesh, program, placements):
-    check(mesh, program, programs.inputs("cpu", 21), placements)
+    check(mesh, program, programs.inputs(DEVICE, 21), placements)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int8, torch.bool])
@@ -132,7 +137,7 @@ def test_nan_and_infinity_survive_from_any_rank(mesh, reduce):
 
 @pytest.mark.parametrize("reduce", ["sub", "div"])
 def test_input_counts_once(mesh, reduce):
-    x, index, table = programs.inputs("cpu")
+    x, index, table = programs.inputs(DEVICE)
 
     def call(x, index, table):
         return t.scatter_reduce(table.double(), 0, index, x.double().abs() + 1, reduce)
@@ -150,7 +155,7 @@ def test_a_rank_may_have_no_entries(mesh):
 
 
 def test_what_needs_no_traffic(mesh):
-    x, index, table = programs.inputs("cpu")
+    x, index, table = programs.inputs(DEVICE)
     by_feature = spread(mesh, x, Shard(1)), spread(mesh, index, WHOLE)
     by_entry = spread(mesh, (x, index), Shard(0))
     table = spread(mesh, table, Shard(1))
@@ -166,10 +171,10 @@ def test_what_needs_no_traffic(mesh):
 
 
 def test_a_mesh_of_two_dimensions(mesh):
-    x, index, table = programs.inputs("cpu")
+    x, index, table = programs.inputs(DEVICE)
     expected = with_gradients(programs.reductions, x, index, table)
     for shape in itertools.permutations((mesh.size(), 1)):
-        grid = init_device_mesh("cpu", shape)
+        grid = init_device_mesh(DEVICE, shape)
         placements = (Shard(0), Shard(1)), (Shard(0), WHOLE), (WHOLE, Shard(1))
         inputs = map(distribute_tensor, (x, index, table), [grid] * 3, placements)
         programs.assert_same(with_gradients(programs.reductions, *inputs), expected)
@@ -179,14 +184,14 @@ def test_it_compiles(mesh):
     def pool(x, index):
         return t.scatter(x, index, 0, 6, "mean"), t.scatter(x, index, 0, 6, "amax")
 
-    x, index, _ = programs.inputs("cpu")
+    x, index, _ = programs.inputs(DEVICE)
     compiled = torch.compile(pool, fullgraph=True, backend="aot_eager")
     found = with_gradients(compiled, *spread(mesh, (x, index), Shard(0)))
     programs.assert_same(found, with_gradients(pool, x, index))
 
 
 def test_what_is_not_supported_says_so(mesh):
-    x, index, table = programs.inputs("cpu")
+    x, index, table = programs.inputs(DEVICE)
     with pytest.raises(TypeError, match=r"index\[0\] must be a DTensor"):
         t.scatter(spread(mesh, x, Shard(1)), index, 0, 6)
     x, index, table = spread(mesh, (x.detach(), index, table.detach()), Shard(0))

@@ -66,7 +66,7 @@ def test_the_global_flag_reaches_the_backward_pass(backend, device, deterministi
     table.register_hook(lambda _: seen.append(last_strategy()))
     gather(table, 0, index).sum().backward()
     gather(table, 0, index, deterministic=False).sum().backward()
-    assert backend == "cpu" or (seen[0] == "grouped" and seen[1].startswith("table"))
+    assert backend == "cpu" or (seen[0] == "grouped" and seen[1] != "grouped")
 
 
 @pytest.mark.backends("cpu", "cuda")

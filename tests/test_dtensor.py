@@ -2,18 +2,23 @@
 
 import sys
 
+import pytest
 from processes import run
 
 
-def torchrun(*arguments):
+def torchrun(*arguments, **environment):
     launcher = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2
     rendezvous = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
-    return run(*launcher, *rendezvous, "-m", *arguments, GLOO_SOCKET_IFNAME="lo").stdout
+    return run(
+        *launcher, *rendezvous, "-m", *arguments, GLOO_SOCKET_IFNAME="lo", **environment
+    ).stdout
 
 
-def test_the_rules():
+@pytest.mark.backends("cpu", "cuda")
+def test_the_rules(device):
     options = "-qx", "-p", "no:cacheprovider", "--show-capture=no", "--tb=short"
-    assert torchrun("pytest", *options, "tests/dtensor_cases.py").count(" passed") == 2
+    output = torchrun("pytest", *options, "tests/dtensor_cases.py", TILEOPS_TEST_MESH=device.type)
+    assert output.count(" passed") == 2
 
 
 def test_the_example_learns():

@@ -41,10 +41,12 @@ CASES = {
     "features": Case("cpu/table", "table/strided/shared", (3001, 1, 2), (3001, 40, 1), 0, 255),
     "very_wide": Case("cpu/rows", "table/strided/private", (40, 1030), (40,), 0, 3),
     "tiny": Case("cpu/table", "table/strided/shared", (50, 2), (50,), 0, 9),
-    "sparse": Case("cpu/windows", "global/direct", (20_001,), (20_001,), 0, 100_000),
-    "sparse_points": Case("cpu/windows", "global/direct", (35_001, 2), (35_001,), 0, 100_000),
-    "sparse_rows": Case("cpu/rows", "global/direct", (3, 201, 21), (201,), 1, 500),
-    "one_block": Case("cpu/table", "global/direct", (301,), (301,), 0, 90),
+    "sparse": Case("cpu/direct", "global/direct", (20_001,), (20_001,), 0, 300_001),
+    "sparse_points": Case("cpu/direct", "global/direct", (35_001, 2), (35_001,), 0, 100_000),
+    "sparse_rows": Case("cpu/direct", "global/direct", (3, 201, 21), (201,), 1, 500),
+    "planes": Case("cpu/direct", "global/direct", (11, 3001), (3001,), 1, 400),
+    "short_planes": Case("cpu/direct", "global/direct", (70, 90), (90,), 1, 40),
+    "one_block": Case("cpu/direct", "global/direct", (301,), (301,), 0, 90),
     "buckets": Case("cpu/windows", "partition", (150_001,), (150_001,), 0, 100_000),
     "cached_buckets": Case("cpu/table", "partition", (270_001,), (270_001,), 0, 70_000),
     "many_buckets": Case("cpu/windows", "partition", (40_001,), (40_001,), 0, 9_000_001),
@@ -111,6 +113,7 @@ def test_sums(backend, device, case, skew):
     [
         ("mean", torch.float64),
         ("mean", torch.int8),
+        ("mean", torch.float16),
         ("sum", torch.int64),
         ("prod", torch.int32),
         ("prod", torch.float64),
@@ -232,6 +235,19 @@ def test_one_crowded_bin_among_many_is_accurate(device, family, length):
         sums = scatter(src, index, 0, 2**20)[5]
     expected = src.double().sum(0)
     assert (sums - expected).norm() < 1e-5 * expected.norm()
+
+
+@pytest.mark.backends("cpu")
+@pytest.mark.parametrize("shape", [(2**22,), (4, 2**21), (1, 2**21, 3)])
+@pytest.mark.parametrize("period", [2, 3, 256])
+def test_cells_in_the_target_bear_crowded_bins_in_any_pattern(device, period, shape):
+    dim = min(len(shape) - 1, 1)
+    index = torch.arange(shape[dim], dtype=torch.int32) % period
+    with forced("global"):
+        sums = scatter(torch.full(shape, 0.1), index, dim, 300)
+    assert last_strategy() == "cpu/direct"
+    expected = index.bincount(minlength=300).double() * 0.1
+    assert ((sums.movedim(dim, -1) - expected).abs() <= 1e-5 * expected).all()
 
 
 @pytest.mark.backends("cuda", "wave32")

@@ -7,11 +7,14 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   bool would_group(const Scatter& call, const Context& context) override {
-    return cpu::prefers_groups(call, context.forced_strategy());
+    return cpu::choose(call, context) == Strategy::kGrouped;
   }
   Outcome scatter(const Scatter& call, Context& context) override {
-    return would_group(call, context) ? cpu::reduce_groups(call, context)
-                                      : cpu::reduce_in_tables(call, context);
+    switch (cpu::choose(call, context)) {
+      case Strategy::kGrouped: return cpu::reduce_groups(call, context);
+      case Strategy::kGlobal: return cpu::reduce_directly(call, context);
+      default: return cpu::reduce_in_tables(call, context);
+    }
   }
   Outcome gather(const Gather& call, Context& context) override {
     return cpu::gather(call, context);

@@ -6,6 +6,7 @@
 namespace torch_tileops::cpu {
 
 Outcome reduce_in_tables(const Scatter& call, Context& context);
+Outcome reduce_directly(const Scatter& call, Context& context);
 Outcome reduce_groups(Scatter call, Context& context);
 Outcome gather(const Gather& call, Context& context);
 std::optional<BadIndex> check(const Layout& layout, Context& context);

@@ -17,17 +17,76 @@ constexpr int64_t kMaxTableCells = int64_t{1} << 24;
 // cells times their width.
 constexpr int64_t kAlwaysGroupedWidth = 128;
 constexpr int64_t kMinGroupedWidth = 16;
-constexpr int64_t kMinGroupedLoad = int64_t{1} << 23;
+constexpr int64_t kMinGroupedLoad = int64_t{1} << 22;
+// Many short planes are better taken as the columns of rows, than as a table each.
+constexpr int64_t kMaxGroupedPlaneLength = 32;
+// With fewer entries than this, clearing and writing a table costs more than it gains.
+constexpr int64_t kEntriesWorthATableRow = 3;
+constexpr int64_t kEntriesWorthASort = int64_t{1} << 19;
+constexpr int64_t kMaxDirectWidth = kAlwaysGroupedWidth;
+// So few bins need a table's copies.
+constexpr int64_t kMaxCrowdedBins = 16;
+
+bool fits_direct(const Scatter& call) {
+  const Layout& layout = call.layout;
+  const bool has_plain_result = call.initial == Initial::kNothing && !is_extreme(call.reduce) &&
+                                (is_float(call.target.type) ||
+                                 (width_of(call.target.type) >= 4 && call.reduce != Reduce::kMean));
+  const Columns columns(layout);
+  return has_plain_result && columns.count == 1 && columns.width <= kMaxDirectWidth &&
+         !Numbers::need_64_bits(std::max(layout.length(), layout.bins.value() * columns.width)) &&
+         layout.has_flat_target();
+}
+
+bool planes_share_index(const Layout& layout) {
+  return layout.outer.rank() == 1 && !layout.axes[layout.outer.begin].moves_index();
+}
+
+bool has_many_short_planes(const Layout& layout) {
+  return layout.inner.rank() == 0 && planes_share_index(layout) &&
+         layout.outer.size.value() >= kMinGroupedWidth && layout.length() <= kMaxGroupedPlaneLength;
+}
+
+bool prefers_groups(const Layout& layout) {
+  const int64_t width = Columns(layout).width;
+  if (width >= kAlwaysGroupedWidth || has_many_short_planes(layout)) return true;
+  return width >= kMinGroupedWidth && layout.bins.value() > kMinGroupedLoad / (width * width);
+}
+
+bool prefers_direct(const Layout& layout) {
+  const int64_t width = Columns(layout).width;
+  const int64_t bins = layout.bins.value();
+  if (has_many_short_planes(layout)) return false;
+  if (width == kMaxDirectWidth)
+    return layout.length() * width < kEntriesWorthASort && bins > kMaxCrowdedBins;
+  if (layout.length() <= kMaxRun || layout.length() < kEntriesWorthATableRow * bins) return true;
+  if (width > kMaxNarrowWidth)
+    return bins * width > 4 * kCachedTableCells && 2 * width < kAlwaysGroupedWidth;
+  return planes_share_index(layout) && layout.outer.size.value() >= int64_t{2} * kPlanesAtOnce &&
+         bins > kMaxCrowdedBins;
+}
 
 }  // namespace
 
-bool prefers_groups(const Scatter& call, std::optional<Strategy> forced) {
-  if (call.needs_groups()) return true;
-  if (call.values.data == nullptr) return false;
-  if (forced) return forced == Strategy::kGrouped;
-  const int64_t width = Columns(call.layout).width;
-  if (width >= kAlwaysGroupedWidth) return true;
-  return width >= kMinGroupedWidth && call.layout.bins.value() > kMinGroupedLoad / (width * width);
+Strategy choose(const Scatter& call, const Context& context) {
+  if (call.needs_groups()) return Strategy::kGrouped;
+  const auto forced = context.forced_strategy();
+  const bool is_direct = forced ? forced == Strategy::kGlobal : prefers_direct(call.layout);
+  if (is_direct && fits_direct(call)) return Strategy::kGlobal;
+  const bool is_grouped = forced ? forced == Strategy::kGrouped : prefers_groups(call.layout);
+  return is_grouped && call.values.data != nullptr ? Strategy::kGrouped : Strategy::kTable;
+}
+
+DirectShape::DirectShape(const Layout& layout, const Context& context) {
+  const Columns columns(layout);
+  width = static_cast<int>(columns.width);
+  row_stride = columns.row_stride(kValues);
+  const int workers = workers_for(layout.entries() + layout.cells(), context);
+  teams = static_cast<int>(std::min<int64_t>(workers, layout.outer.size.value()));
+  // Each window reads the whole index.
+  const int64_t plane_cells = layout.bins.value() * width;
+  windows = plane_cells > 4 * kCachedTableCells || width >= kMinGroupedWidth ? workers / teams : 1;
+  together = planes_share_index(layout) && plane_cells <= kCachedTableCells ? kPlanesAtOnce : 1;
 }
 
 TableShape::TableShape(const Layout& layout, const Context& context) : all(layout) {

@@ -1,4 +1,4 @@
-// Whether a scatter is grouped, and if not, how threads divide it into tables of their own.
+// The choice of a scatter's strategy, and how threads divide its work.
 #pragma once
 
 #include "cpu/runs.h"
@@ -11,7 +11,21 @@ inline constexpr int kMaxNarrowWidth = 4;
 // A table of more cells leaves the L2 cache.
 inline constexpr int64_t kCachedTableCells = int64_t{1} << 16;
 
-bool prefers_groups(const Scatter& call, std::optional<Strategy> forced);
+// Strategy::kGlobal stands for cells in the target itself.
+Strategy choose(const Scatter& call, const Context& context);
+
+inline constexpr int kPlanesAtOnce = 4;
+
+// Teams of threads share out the planes, which are the outer slices, and a team's threads the bins.
+struct DirectShape {
+  int width;
+  int64_t row_stride;  // of the values
+  int teams;
+  int windows;
+  int64_t together;  // Planes that go through their one index at once.
+
+  DirectShape(const Layout& layout, const Context& context);
+};
 
 // The cells that one table stands for.
 struct Job {

@@ -93,7 +93,8 @@ void reduce_with(Reducer reducer, const Scatter& call, const GlobalShape& shape,
 
 void reduce_in_global_memory(const Scatter& call, const GlobalShape& shape, Context& context) {
   with_reducer(call, [&](auto reducer) {
-    if (!shape.fits_32_bits) return reduce_with<uint64_t, 1>(reducer.wide(), call, shape, context);
+    if (!shape.fits_32_bits)
+      return reduce_with<uint64_t, kStepsInFlight / 2>(reducer.wide(), call, shape, context);
     if (shape.is_wide)
       return reduce_with<uint32_t, kStepsInFlight>(reducer.wide(), call, shape, context);
     reduce_with<uint32_t, kStepsInFlight>(reducer, call, shape, context);

@@ -95,7 +95,7 @@ def test_float_sums_in_shared_memory_are_native(kernels):
 
 def test_double_sums_are_native_where_the_hardware_has_them(architecture, kernels):
     has_them = architecture in ("gfx90a", "gfx942", "gfx950")
-    for kernel in named(kernels, "global_atomics_kernel", DOUBLE_SUM):
+    for kernel in named(kernels, "global_kernel", DOUBLE_SUM):
         assert ("global_atomic_add_f64" in kernel["code"]) == has_them
     for kernel in named(kernels, "table_kernel", DOUBLE_SUM):
         assert ("ds_add_f64" in kernel["code"]) == has_them

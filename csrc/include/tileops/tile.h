@@ -44,7 +44,7 @@ struct Tile {
   }
 
   TILEOPS_HOST_DEVICE static Tile full(T value) {
-    return generate([value](int /*place*/) { return value; });
+    return generate([&value](int /*place*/) { return value; });
   }
 
   // 0, 1, 2 and so on, row-major.
