@@ -12,7 +12,8 @@ sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
 only_ours = [] if tool == "initcheck" else ["--kernel-name", "kns=torch_tileops"]
 files = ["strategies", "gather", "atomic_ops", "tile_ops", "plans", "messages", "statistics"]
 # These are slow, and reach no kernel that the others do not.
-slow = ["derivatives", "compile", "torch_func", "vmap", "million", "stall", "into_a_target"]
+slow = ["derivatives", "compile", "torch_func", "vmap", "into_a_target"]
+slow += ["million", "stall", "accurate"]
 # A damaged plan may lead to sums that nothing has written.
 left_out = [*slow, "damaged"] if tool == "initcheck" else slow
 chosen = " and not ".join(["cuda", *left_out])

@@ -18,6 +18,7 @@ constexpr int kTablesPerProcessor = 3;        // so that the last ones to start 
 constexpr int kCacheSharedBytes = 56 * 1024;  // of which a table takes enough for a slot per lane
 constexpr int kMaxCopies = 64;
 constexpr int64_t kRowsPerCopy = int64_t{1} << 22;
+constexpr int64_t kCopiesPerSpill = 4;  // Its float32 cells count this many copies' rows exactly.
 // A block meets too few wider rows to see one twice.
 constexpr int64_t kMaxCachedWidth = 16;
 // A float32 cell in global memory rounds once per atomic, and this many keep the error below 1e-5.
@@ -98,11 +99,13 @@ std::optional<VectorShape> fit_vector(const Scatter& call) {
   }
   int64_t copies =
       std::min<int64_t>(ceil_power_of_two(div_ceil(layout.length(), kRowsPerCopy)), kMaxCopies);
+  const int64_t spills = div_ceil(copies, kCopiesPerSpill);
   while (copies < kMaxCopies && real(copies * layout.cells()) * 16 < kCacheBytes &&
          32 * copies * layout.bins.value() < layout.length()) {
     copies *= 2;
   }
-  return VectorShape{static_cast<int>(copies), layout.length() > copies * kMaxNarrowLength};
+  const bool may_crowd = layout.length() > copies * kMaxNarrowLength;
+  return VectorShape{static_cast<int>(copies), may_crowd ? static_cast<int>(spills) : 0};
 }
 
 bool fits_direct_vectors(const Layout& layout, const GlobalShape& global) {
@@ -148,7 +151,7 @@ Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Str
       if (offer(Strategy::kVector, costs.of(shape))) choice.vector = shape;
     };
     offer_vector(*vector);
-    if (fits_direct_vectors(call.layout, choice.global)) offer_vector({1, false, choice.global});
+    if (fits_direct_vectors(call.layout, choice.global)) offer_vector({1, 0, choice.global});
   }
   return choice;
 }

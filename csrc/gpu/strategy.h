@@ -52,8 +52,8 @@ struct GlobalShape {
 };
 
 struct VectorShape {
-  int copies = 1;       // A power of two.
-  bool spills = false;  // Whether one more takes the sums of crowded bins.
+  int copies = 1;  // A power of two, like the next unless it is 0.
+  int spills = 0;  // More copies, which take the sums of crowded bins.
   // If given, the one copy is cleared and finished as in Strategy::kGlobal.
   std::optional<GlobalShape> direct;
 };

@@ -20,14 +20,13 @@ using Values = Tile<float, kValuePack>;
 struct Sums {
   float* cells;
   int64_t copy_length;
-  int copies;
-  bool spills;  // into one more
+  int copies, spills;
   Divisor packs, gap;
   uint32_t* met_tiny;
 };
 
 // A crowded bin's sum would grow until it rounds most of each value away. So now and then, an entry
-// moves what it finds to the last copy.
+// moves what it finds to one of the last copies.
 TILEOPS_DEVICE void spill(float* cells, float* into) {
   TILEOPS_NO_UNROLL
   for (int i = 0; i < kValuePack; ++i) {
@@ -101,8 +100,10 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, Launcher::kResiden
       if (!vendor::try_add_four(cells, values.elements)) {
         for (int i = 0; i < kValuePack; ++i) combine_in_global(Sum<float>{}, cells + i, values[i]);
       }
-      if (sums.spills && step * 0x9e3779b9U >> (32 - kSpillShift) == 0)
-        spill(cells, sums.cells + sums.copies * sums.copy_length + place);
+      if (sums.spills > 0 && step * 0x9e3779b9U >> (32 - kSpillShift) == 0) {
+        const int64_t copy = sums.copies + (step & (sums.spills - 1));
+        spill(cells, sums.cells + copy * sums.copy_length + place);
+      }
     });
   }
   if (phases.enter(kAddTiny) && atomic_load(sums.met_tiny, MemoryOrder::kRelaxed) != 0) {
