@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 PEERS = ["scatter", "index_add", "bincount", "inductor", "torch_scatter", "triton", "sort"]
-PEERS += ["segment_reduce", "sparse_csr", "index_select"]
+PEERS += ["segment_reduce", "segment_csr", "sparse_csr", "index_select"]
 STRATEGIES = ["table", "global", "grouped", "partition", "vector"]
 
 

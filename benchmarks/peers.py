@@ -48,10 +48,41 @@ def stock_scatter(src: Tensor, index: Tensor, dim: int, bins: int, reduce: str) 
     return result.scatter_reduce_(dim, index, src, reduce, include_self=reduce == "prod")
 
 
+def sorted_offsets(index: Tensor, batch: torch.Size, bins: int, has_plan: bool) -> Call | None:
+    """What finds where each bin starts, if the index is sorted."""
+    if index.dim() != 1 or bool((index.diff() < 0).any()):
+        return None
+    edges = torch.arange(bins + 1, device=index.device)
+
+    def find() -> Tensor:
+        return torch.searchsorted(index, edges).expand(*batch, -1).contiguous()
+
+    # Offsets are a plan, so they are ready only where ours is.
+    return functools.cache(find) if has_plan else find
+
+
+def torch_scatter_peers(
+    src: Tensor, index: Tensor, dim: int, bins: int, reduce: str, offsets: Call | None
+) -> dict[str, Call]:
+    if not importlib.util.find_spec("torch_scatter"):
+        return {}
+    import torch_scatter
+
+    name = {"amax": "max", "amin": "min", "prod": "mul"}.get(reduce, reduce)
+    wide_index, wide_src = spread(index, src, dim)
+    peers: dict[str, Call] = {
+        "torch_scatter": lambda: torch_scatter.scatter(wide_src, wide_index, dim, None, bins, name)
+    }
+    if offsets and reduce != "prod":
+        peers["segment_csr"] = lambda: torch_scatter.segment_csr(src, offsets(), reduce=name)
+    return peers
+
+
 def scatter_peers(
     src: Tensor, narrow: Tensor, dim: int, bins: int, reduce: str, has_plan: bool
 ) -> dict[str, Call]:
     index, name = narrow.long(), {"amax": "max", "amin": "min"}.get(reduce, reduce)
+    offsets = sorted_offsets(index, src.shape[:dim], bins, has_plan)
     peers: dict[str, Call] = {
         "scatter": lambda: stock_scatter(src, index, dim, bins, reduce),
         # Inductor fuses the cast, so it too reads the narrow index.
@@ -59,14 +90,7 @@ def scatter_peers(
     }
     if index.dim() == 1 and reduce == "sum":
         peers["index_add"] = lambda: empty_bins(src, dim, bins, reduce).index_add_(dim, index, src)
-    if index.dim() == 1 and src.is_floating_point() and bool((index.diff() >= 0).all()):
-        edges = torch.arange(bins + 1, device=index.device)
-
-        def find_offsets() -> Tensor:
-            return torch.searchsorted(index, edges).expand(*src.shape[:dim], -1).contiguous()
-
-        # Offsets are a plan, so they are ready only where ours is.
-        offsets = functools.cache(find_offsets) if has_plan else find_offsets
+    if offsets and src.is_floating_point():
         peers["segment_reduce"] = lambda: torch.segment_reduce(
             src, name, offsets=offsets(), axis=dim, unsafe=True
         )
@@ -78,14 +102,7 @@ def scatter_peers(
             return sums if reduce == "sum" else sums / taken.bincount(None, bins).clamp_min(1)
 
         peers["bincount"] = weighted_bincount
-    if importlib.util.find_spec("torch_scatter"):
-        import torch_scatter
-
-        wide_index, wide_src = spread(index, src, dim)
-        peers["torch_scatter"] = lambda: torch_scatter.scatter(
-            wide_src, wide_index, dim, dim_size=bins, reduce=name
-        )
-    return peers
+    return peers | torch_scatter_peers(src, index, dim, bins, reduce, offsets)
 
 
 def count_peers(parts: tuple[Tensor, ...], sizes: tuple[int, ...]) -> dict[str, Call]:

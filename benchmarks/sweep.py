@@ -56,9 +56,12 @@ def draw_shape(draw: random.Random, share: float) -> Bins:
 
 
 def worthwhile(peers: list[str], shape: Bins) -> set[str]:
-    """Inductor hands all but sums to the eager op, and only adds to the time of a small call."""
-    may_gain = shape.reduce == "sum" and shape.elements >= _FEWEST_COMPILED_ELEMENTS
-    return {peer for peer in peers if may_gain or peer != "inductor"}
+    """Those that would do more than call the eager op. Inductor only slows a small call."""
+    may_gain = {
+        "inductor": shape.reduce == "sum" and shape.elements >= _FEWEST_COMPILED_ELEMENTS,
+        "torch_scatter": shape.reduce not in ("sum", "mean"),
+    }
+    return {peer for peer in peers if may_gain.get(peer, True)}
 
 
 def describe(shape: Bins) -> str:
