@@ -1,5 +1,6 @@
 """The tests that each rank of tests/test_dtensor.py runs."""
 
+import functools
 import itertools
 import math
 import os
@@ -26,6 +27,20 @@ import torch_tileops as t
 DEVICE = os.environ["TILEOPS_TEST_MESH"]
 WHOLE = Replicate()
 KINDS = {"sum": "sum", "mean": "sum", "prod": "product", "amax": "max", "amin": "min"}
+take_share = functools.partial(distribute_tensor, src_data_rank=None)
+
+
+def send_collectives_through_the_host():
+    """Gloo's own crash on GPU tensors."""
+    functional = torch.ops._c10d_functional
+
+    def through_the_host(op, tensor, *arguments):
+        return functional.wait_tensor(op(tensor.cpu(), *arguments)).to(tensor.device)
+
+    ops = [functional.all_reduce, functional.all_gather_into_tensor]
+    ops += [functional.reduce_scatter_tensor, torch.ops._dtensor.shard_dim_alltoall]
+    for op in ops:
+        torch.library.impl(op.default.name(), "CUDA", functools.partial(through_the_host, op))
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +48,7 @@ def mesh():
     if DEVICE == "cuda":
         torch.cuda.set_device(0)  # Unlike NCCL, Gloo lets the ranks share it.
         torch.set_default_device(DEVICE)
+        send_collectives_through_the_host()
     distributed.init_process_group("gloo")
     yield init_device_mesh(DEVICE, (distributed.get_world_size(),))
     distributed.barrier()
@@ -49,7 +65,7 @@ def spread(mesh, tree, placement):
 
     def one(tensor):
         fits = not placement.is_shard() or math.prod(tensor.shape[placement.dim :][:1]) > 1
-        return distribute_tensor(tensor, mesh, [placement if fits else WHOLE], src_data_rank=None)
+        return take_share(tensor, mesh, [placement if fits else WHOLE])
 
     return tree_map_only(torch.Tensor, one, tree)
 
@@ -147,7 +163,7 @@ def test_input_counts_once(mesh, reduce):
 
 def test_a_rank_may_have_no_entries(mesh):
     x, index = torch.tensor([[-2.0, -3.0]]), torch.tensor([1])
-    sharded = [distribute_tensor(tensor, mesh, [Shard(0)]) for tensor in (x, index)]
+    sharded = [take_share(tensor, mesh, [Shard(0)]) for tensor in (x, index)]
     for reduce in KINDS:
         assert torch.equal(
             whole(t.scatter(*sharded, reduce=reduce)), t.scatter(x, index, reduce=reduce)
@@ -176,7 +192,7 @@ def test_a_mesh_of_two_dimensions(mesh):
     for shape in itertools.permutations((mesh.size(), 1)):
         grid = init_device_mesh(DEVICE, shape)
         placements = (Shard(0), Shard(1)), (Shard(0), WHOLE), (WHOLE, Shard(1))
-        inputs = map(distribute_tensor, (x, index, table), [grid] * 3, placements)
+        inputs = map(take_share, (x, index, table), [grid] * 3, placements)
         programs.assert_same(with_gradients(programs.reductions, *inputs), expected)
 
 

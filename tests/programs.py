@@ -69,8 +69,9 @@ def over(programs):
     return pytest.mark.parametrize("program", programs, ids=lambda program: program.__name__)
 
 
-def inputs(device, length=20, bins=6):
-    x, table = (torch.randn(n, 4, device=device, requires_grad=True) for n in (length, bins))
+def inputs(device, length=20, bins=6, dtype=torch.float32):
+    options = {"dtype": dtype, "device": device, "requires_grad": True}
+    x, table = (torch.randn(rows, 4, **options) for rows in (length, bins))
     return x, torch.randint(bins, (length,), dtype=torch.int8, device=device), table
 
 

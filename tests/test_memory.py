@@ -130,7 +130,8 @@ def test_eight_threads_on_their_own_streams(device):
         with torch.get_device_module(device).stream(stream):
             return [everything(inputs) for _ in range(3)]
 
-    inputs = [programs.inputs(device, 50 * 2**number, 6 + number) for number in range(8)]
+    # In float32, the order of a crowded bin's additions would show in the gradients.
+    inputs = [programs.inputs(device, 50 * 2**n, 6 + n, torch.float64) for n in range(8)]
     expected = list(map(everything, inputs))
     torch.get_device_module(device).synchronize()
     with ThreadPoolExecutor(8) as pool:

@@ -204,7 +204,9 @@ def test_gathers(backend, device, dtype, width, family):
 @pytest.mark.parametrize("family", ["global", "grouped"])
 def test_offsets_beyond_32_bits(device, family):
     """The memory between the elements is never touched."""
-    spread = torch.empty(2**32 + 4, dtype=torch.int8, device=device)[:: 2**31]
+    words = torch.empty(2**30 + 1, dtype=torch.int32, device=device)
+    words[:: 2**29] = 0  # An atomic on a byte reads its whole word.
+    spread = words.view(torch.int8)[:: 2**31]
     index = torch.tensor([2, 0, 2], dtype=torch.int8, device=device)
     spread.copy_(index + 1)
     with forced(family):

@@ -50,7 +50,7 @@ void encode_values(const Buffer& values, Block block, Reducer reducer,
         const T* in = values.as<const T>() + offset;
         if (block.row_stride != 1) {
           encode(in, block.row_stride);
-        } else if constexpr (std::is_same_v<typename Reducer::Cell, float>) {
+        } else if constexpr (std::is_same_v<typename Reducer::Cell, float>) {  // NOLINT(*-clone)
           convert_row(values, offset, 1, block.width, out);
         } else if constexpr (std::is_same_v<T, Float16>) {
           float widened[kMaxPiece];

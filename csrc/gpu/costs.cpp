@@ -93,7 +93,7 @@ double Costs::of(const TableShape& shape) const {
   const int side_by_side =
       std::min(kMaxTableThreads / shape.threads, limits_.shared_bytes / shape.shared_bytes);
   const int64_t rounds =
-      div_ceil<int64_t>(shape.blocks(layout_), side_by_side * limits_.processors);
+      div_ceil<int64_t>(shape.blocks(layout_), int64_t{side_by_side} * limits_.processors);
   const double entries = real(std::min(shape.split_length, layout_.length()) * shape.tile());
   const bool collides =
       shape.slots < kBanks * shape.tile() && !shape.is_private() && lacks_atomic();
