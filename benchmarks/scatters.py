@@ -123,7 +123,7 @@ class Counts:
 
 def confusion(share: float, device: torch.device) -> Workload:
     """Labels come in runs of 64, and the twentieth class is 255: ignored. Most guesses agree."""
-    length = int(2 * N * share)
+    length = max(int(2 * N * share) // 64, 1) * 64
     label = draw_index("zipf", [length // 64], 20, device).to(torch.uint8).repeat_interleave(64)
     wrong = torch.randint(19, (length,), device=device, dtype=torch.uint8)
     guess = torch.where((torch.rand(length, device=device) < 0.9) & (label < 19), label, wrong)
