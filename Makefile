@@ -3,6 +3,8 @@ PYTHON ?= python3
 with = $(PYTHON) scripts/environment.py
 build_in_place = setup.py --quiet build_ext --inplace
 cxx_files = $(shell find csrc tests examples -name '*.h' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.cu')
+# Packages are installed without bytecode, and compiling PyTorch takes seconds in each process.
+unexport PYTHONDONTWRITEBYTECODE
 version_tests = arguments atomic_transforms backend dtensor export interface modes plans transforms
 
 .PHONY: build demo test-build test test-install test-newest bench bench-sweep bench-training hip sanitize lint format clean

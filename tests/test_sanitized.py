@@ -19,6 +19,7 @@ def test_every_strategy_is_clean(machine):
         "other_reducers and (mean or prod)",
         "finds_a_bad_index and 0.5",
         "every_form and 3000",
+        "number_of_bits and 25",
     ]
     chosen = " and not ".join([machine, *(f"({name})" for name in slow)])
     done = run_pytest(
@@ -28,7 +29,7 @@ def test_every_strategy_is_clean(machine):
         # With the C++ library, or the sanitizer cannot intercept exceptions.
         LD_PRELOAD=f"{LIBRARY.with_name('asan_runtime.txt').read_text().strip()} libstdc++.so.6",
         TILEOPS_TEST_EXAMPLES="50",
-        ASAN_OPTIONS="detect_leaks=0",
+        ASAN_OPTIONS="detect_leaks=0:malloc_context_size=2:quarantine_size_mb=32",
     )
     assert "passed" in done.stdout
     assert "skipped" not in done.stdout

@@ -31,9 +31,9 @@ execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND IS_ABSOLUTE "${asan}")
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -g1)
   add_executor(executor_sanitized ${sanitizers})
-  # The CPU's kernels come along.
+  # The CPU's kernels come along. Flattening their loops would triple the build time.
   add_library(cpu_sanitized OBJECT ${cpu_sources} plug_cpu.cpp)
-  target_compile_options(cpu_sanitized PRIVATE -Og ${sanitizers} ${cpu_options})
+  target_compile_options(cpu_sanitized PRIVATE -Og -fno-inline ${sanitizers} ${cpu_options})
   target_link_libraries(cpu_sanitized PRIVATE tileops_common PyTorch)
   target_link_libraries(executor_sanitized PRIVATE cpu_sanitized)
   file(CONFIGURE OUTPUT asan_runtime.txt CONTENT "${asan}")
