@@ -16,6 +16,8 @@ def test_every_strategy_is_clean(machine):
     # These take minutes here, and add little to the others.
     slow = ["derivatives", "into_a_target", "subnormal", "any_skew", "sorted", "uniform"]
     slow += [
+        "compile",
+        "stall",
         "other_reducers and (mean or prod)",
         "finds_a_bad_index and 0.5",
         "every_form and 3000",
