@@ -14,6 +14,7 @@ from .workload import NO_SLOWER, Case, Target
 # A peer is tried on this share of a case first, and left out if it would need too long for all.
 _TRIAL_SHARE = 1 / 256
 _HOPELESS_SECONDS = 1.5
+_COMPARED_AT_ONCE = 2**26
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,12 @@ class Result:
 
 
 def relative_error(result: Tensor, expected: Tensor) -> float:
-    expected = expected.double()
-    return float((result.double() - expected).norm() / expected.norm().clamp_min(1e-300))
+    """In pieces, since a large result leaves no room for its copies in float64."""
+    pieces = (tensor.reshape(-1).split(_COMPARED_AT_ONCE) for tensor in (result, expected))
+    squares = torch.zeros(2, dtype=torch.float64, device=result.device)
+    for found, wanted in zip(*pieces, strict=True):
+        squares += torch.stack([(found - wanted.double()).norm(), wanted.double().norm()]) ** 2
+    return float((squares[0] / squares[1].clamp_min(1e-300)).sqrt())
 
 
 def hopeless_peers(case: Case, share: float, device: torch.device) -> set[str]:
@@ -70,6 +75,8 @@ def measure(
     error = relative_error(work.comparable(result), expected)
     if not error <= work.tolerance:
         raise SystemExit(f"{case.name} is wrong: error {error:.3g}, allowed {work.tolerance:g}")
+    floor_bytes = sum(tensor.nbytes for tensor in (*work.inputs, result))
+    del result
 
     peers = {name: call for name, call in work.peers().items() if wants_peer(name)}
     hopeless = hopeless_peers(case, share, device) if peers and device.type != "cpu" else set()
@@ -82,7 +89,7 @@ def measure(
         name=case.name,
         strategy=strategy,
         ms=ms,
-        floor_ms=1e3 * sum(tensor.nbytes for tensor in (*work.inputs, result)) / rate,
+        floor_ms=1e3 * floor_bytes / rate,
         error=error,
         workspace_mb=workspace_bytes(work.ours, device) / 1e6,
         target=NO_SLOWER if device.type == "cpu" else case.gpu_target,

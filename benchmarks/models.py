@@ -36,6 +36,7 @@ class Comparison:
     make: Make
     speed_up: float
     memory_share: float | None = None
+    is_captured: bool = False  # On a GPU, each side's whole step is one CUDA graph.
 
 
 class Stack(nn.Module):
@@ -135,6 +136,7 @@ _GCN, _GAT = (WIDTH, WIDTH), (WIDTH, WIDTH // HEADS, HEADS)
 COMPARISONS = [
     Comparison("sage_compiled", "Inductor", _sage, 1.3),
     Comparison("pooling_compiled", "Inductor", _pooling(2**24), 10),
+    Comparison("pooling_captured", "Inductor", _pooling(2**24), 10, is_captured=True),
     Comparison("pooling_full_compiled", "Inductor", _pooling(N // CHANNELS), 10),
     Comparison("gcn_enabled", "GCNConv", _pyg("GCNConv", None, *_GCN), 1.3),
     Comparison("gat_enabled", "GATConv", _pyg("GATConv", None, *_GAT), 1.3),

@@ -21,7 +21,7 @@ def _row(result: Result) -> list[str]:
         f"{result.ms:.{3 if result.ms >= 0.1 else 4}f}",
         f"{result.floor_ms:.3f}",
         f"{result.ms / result.floor_ms:.2f}",
-        f"{result.peer_ms[peer]:.3g} {peer}" if peer else "",
+        f"{result.peer_ms[peer]:.4g} {peer}" if peer else "",
         f"{result.speed_up:.2f}" if peer else "",
         f"{result.target}: {verdict}",
         f"{result.error:.0e}" if result.error else "0",

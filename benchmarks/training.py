@@ -15,7 +15,7 @@ from . import report
 from .measure import relative_error
 from .models import CLASSES, COMPARISONS, Comparison, Setup
 from .options import add_machine_options, chosen_machine
-from .timing import median_seconds, workspace_bytes
+from .timing import captured, median_seconds, workspace_bytes
 
 _COLUMNS = ["case", "ms", "baseline", "speed-up", "MB", "baseline MB", "error", "target"]
 # The baseline's float32 atomics are the less exact side.
@@ -28,7 +28,7 @@ class Step(NamedTuple):
     peak_mb: float
 
 
-def measure(setup: Setup, device: torch.device) -> Step:
+def measure(setup: Setup, device: torch.device, is_captured: bool) -> Step:
     model = setup.model
     start = copy.deepcopy(model.state_dict())
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
@@ -40,13 +40,17 @@ def measure(setup: Setup, device: torch.device) -> Step:
         loss = functional.cross_entropy(logits, labels)
         loss.backward()
         optimizer.step()
-        return loss
+        return loss.detach()
 
     with setup.context():
         step()
+        peak = workspace_bytes(step, device)
+        timed = captured(step) if is_captured and device.type != "cpu" else step
+        model.load_state_dict(start)
+        timed()
         named = sorted(model.named_parameters(), key=lambda pair: pair[0])
         gradients = torch.cat([parameter.grad.flatten() for _, parameter in named])
-        ms, peak = 1e3 * median_seconds([step], device)[0], workspace_bytes(step, device)
+        ms = 1e3 * median_seconds([timed], device)[0]
     torch_tileops.synchronize()
     model.load_state_dict(start)
     return Step(gradients, ms, peak / 1e6)
@@ -54,7 +58,7 @@ def measure(setup: Setup, device: torch.device) -> Step:
 
 def compare(case: Comparison, share: float, device: torch.device) -> list[str]:
     torch.manual_seed(0)
-    theirs, ours = (measure(setup, device) for setup in case.make(share, device))
+    theirs, ours = (measure(setup, device, case.is_captured) for setup in case.make(share, device))
     error = relative_error(ours.gradients, theirs.gradients)
     if not error <= _TOLERANCE:
         raise SystemExit(f"{case.name} is wrong: error {error:.3g}, allowed {_TOLERANCE:g}")
