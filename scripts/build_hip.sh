@@ -24,7 +24,7 @@ install_runtime() {
   ln -s lib/amdgcn "$1/amdgcn"
 }
 
-# conda-forge has no HIP or rocPRIM headers, and Debian 12's are too old for this runtime.
+# conda-forge has no HIP headers, and Debian 12's are too old for this runtime.
 install_headers() (
   source "$(dirname "$0")/private_apt.sh"
   scratch=$(mktemp -d)
@@ -34,18 +34,18 @@ install_headers() (
   mirror=$(apt-get indextargets --format '$(REPO_URI)' | grep -v security | grep '/debian/$' | sed -n 1p)
   echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror forky main" >sources.list
   open_private_apt -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=-
-  unpack_packages libamdhip64-dev librocprim-dev
+  unpack_packages libamdhip64-dev
   cp -r usr/include usr/share "$1"
 )
 
 if [ ! -d "${ROCM_PATH:-/opt/rocm}" ]; then
   rocm=${TILEOPS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/torch_tileops}/rocm
   if ! hash clang++-19 ld.lld-19 llvm-objdump-19 clang-offload-bundler-19 2>/dev/null ||
-    [ ! -e "$rocm/include/rocprim" ]; then
+    [ ! -e "$rocm/include/hip/hip_runtime.h" ]; then
     install_clang # which also refreshes the package lists that name the mirror
   fi
   [ -e "$rocm/amdgcn" ] || install_runtime "$rocm"
-  [ -e "$rocm/include/rocprim" ] || install_headers "$rocm"
+  [ -e "$rocm/include/hip/hip_runtime.h" ] || install_headers "$rocm"
   # The runtime wants a newer libstdc++ than the system's, which lies beside it.
   options+=(-DCMAKE_HIP_COMPILER=clang++-19 -DCMAKE_HIP_COMPILER_ROCM_ROOT="$rocm"
     -DCMAKE_HIP_FLAGS="--rocm-path=$rocm -Wl,--allow-shlib-undefined,-rpath,$rocm/lib -Qunused-arguments")

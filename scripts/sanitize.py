@@ -11,6 +11,7 @@ sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
 # initcheck must see what PyTorch's kernels wrote.
 only_ours = [] if tool == "initcheck" else ["--kernel-name", "kns=torch_tileops"]
 files = ["strategies", "gather", "atomic_ops", "tile_ops", "plans", "messages", "statistics"]
+files += ["sort"]
 # These are slow, and reach no kernel that the others do not.
 slow = ["derivatives", "compile", "torch_func", "vmap", "into_a_target"]
 slow += ["million", "stall", "accurate"]

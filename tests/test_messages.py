@@ -7,6 +7,7 @@ import pytest
 import reference
 import torch
 from reference import assert_matches, random_index, random_values, short_name
+from strategies import forced
 from torch.autograd import gradcheck, gradgradcheck
 
 from torch_tileops import plan, scatter, synchronize
@@ -62,6 +63,14 @@ def fused(src, index, dim, sources, weight, reduce, **options):
 def test_every_form(device, form, reduce, edges):
     arguments = make(form, device, edges, torch.float32)
     assert_matches(fused(*arguments, reduce), stored(*arguments, reduce))
+
+
+@pytest.mark.parametrize("reduce", ["mean", "amax"])
+@pytest.mark.parametrize("form", FORMS)
+def test_slabs_of_columns(device, form, reduce):
+    arguments = make(form, device, 700, torch.float32)
+    with forced("partition"):
+        assert_matches(fused(*arguments, reduce), stored(*arguments, reduce))
 
 
 @pytest.mark.parametrize("dtype", reference.VALUE_TYPES, ids=short_name)

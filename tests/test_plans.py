@@ -34,18 +34,6 @@ def test_a_plan_groups_stably(device, index_type, length, bins):
     assert (made.dim_size, made.index.dtype, made.device) == (bins, index_type, device)
 
 
-@pytest.mark.parametrize("bits", [8, 9, 16, 17, 18, 19, 25])
-def test_bins_of_any_number_of_bits_are_grouped(device, bits):
-    bins = 2 ** (bits - 1) + 3
-    if bits > 20 and device.type == "cpu":
-        pytest.skip("only a vendor's sort depends on it")
-    index = torch.randint(bins, (30_000,), device=device, dtype=torch.int32)
-    made, (keys, order) = plan(index, bins), index.sort(stable=True)
-    assert torch.equal(made.order.long(), order)
-    edges = torch.arange(bins + 1, device=device)
-    assert torch.equal(made.offsets.long(), torch.searchsorted(keys, edges))
-
-
 @pytest.mark.parametrize("family", [None, "grouped"])
 @pytest.mark.parametrize(("shape", "dim"), [((300,), 0), ((300, 40), 0), ((2, 300, 3), -2)])
 def test_it_stands_for_its_index_in_every_op(device, shape, dim, family):

@@ -11,7 +11,7 @@ LIBRARY = emulation.library(is_sanitized=True)
 @pytest.mark.parametrize("machine", ["cpu", *emulation.MACHINES])
 def test_every_strategy_is_clean(machine):
     files = ["strategies", "properties", "gather", "index_errors", "atomic_ops", "tile_ops"]
-    files += ["plans", "messages", "statistics"]
+    files += ["sort", "plans", "messages", "statistics"]
     files += ["device_wave", "device_tiles", "device_atomics"]
     # These take minutes here, and add little to the others.
     slow = ["derivatives", "into_a_target", "subnormal", "any_skew", "sorted", "uniform"]
@@ -22,6 +22,7 @@ def test_every_strategy_is_clean(machine):
         "finds_a_bad_index and 0.5",
         "every_form and 3000",
         "number_of_bits and 25",
+        "many_tiles",
     ]
     chosen = " and not ".join([machine, *(f"({name})" for name in slow)])
     done = run_pytest(

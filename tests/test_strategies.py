@@ -116,6 +116,7 @@ def test_sums(backend, device, case, skew):
         ("mean", torch.float16),
         ("sum", torch.int64),
         ("prod", torch.int32),
+        ("prod", torch.float32),
         ("prod", torch.float64),
         ("amax", torch.bfloat16),
         ("amin", torch.int64),
@@ -195,10 +196,21 @@ def test_gathers(backend, device, dtype, width, family):
     index = skewed_index("half_bad", (501,), 40, device)
     with forced(family):
         result = gather(table, 1, index, fill_value=7, out_of_range="skip")
-    has_lines = width * table.element_size() % 128 == 0
-    suffix = {"grouped": "/grouped", "partition": "/slabs" * has_lines}.get(family, "")
+    suffix = {"grouped": "/grouped", "partition": "/windows"}.get(family, "")
     assert last_strategy() == ("cpu/gather" if backend == "cpu" else f"gather{suffix}")
     assert_matches(result, reference.gather(table, 1, index, 7), exact=True)
+
+
+def test_windows_take_tuples_and_spaced_rows_and_report_a_bad_index(device, guarded_memory):
+    table = torch.randn(7, 5, 48, device=device)[..., :40]
+    parts = tuple(skewed_index("uniform", (1300,), bins, device) for bins in (7, 5))
+    with forced("partition"):
+        assert torch.equal(gather(table, 0, parts), table[parts[0].long(), parts[1].long()])
+        assert last_strategy() in ("gather/windows", "cpu/gather")
+        parts[1][1234] = 5
+        with pytest.raises(IndexError, match="position 1234"):  # noqa: PT012
+            gather(table, 0, parts)
+            synchronize()
 
 
 @pytest.mark.parametrize("family", ["global", "grouped"])

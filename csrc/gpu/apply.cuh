@@ -65,17 +65,20 @@ TILEOPS_DEVICE Word apply_by_loop(const Algebra<Word>& algebra, void* target, in
   return update_by_loop<Word>(algebra.operation(), target, offset, update);
 }
 
-// Calls function(operands...) in each lane of `mask`, in a loop that is not unrolled. The tiles
-// rotate past it, since a run-time index would move them out of their registers.
+// Takes a tile past a loop that is not unrolled. A run-time index would move it out of its
+// registers.
+template <class T, int kCount>
+TILEOPS_DEVICE void rotate(tileops::Tile<T, kCount>& tile) {
+  tile = tile.generate([&](int lane) { return tile[(lane + 1) % kCount]; });
+}
+
+// Calls function(operands...) in each lane of `mask`, in such a loop.
 template <class Word, class Function, class Mask, class... Operands>
 TILEOPS_DEVICE auto map_rolled(Function function, Mask mask, Operands... operands) {
   if constexpr (!tileops::is_tile<Mask>) {
     return mask ? function(operands...) : Word{0};
   } else {
     auto results = Mask::template With<Word>::full(0);
-    const auto rotate = [](auto& tile) {
-      tile = tile.generate([&](int lane) { return tile[(lane + 1) % Mask::kSize]; });
-    };
     TILEOPS_NO_UNROLL
     for (int lane = 0; lane < Mask::kSize; ++lane) {
       if (mask[0]) results[0] = function(operands[0]...);

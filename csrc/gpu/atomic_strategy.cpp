@@ -20,7 +20,7 @@ constexpr int64_t kLanesWorthTables = int64_t{1} << 16;
 // Each batch visits every slot, so they must not outnumber its lanes.
 constexpr int64_t kMaxResidentCells = 4096;
 // A sort takes about as long as atomics on this many bytes, plus this many for each tile.
-constexpr int64_t kSortBytes = int64_t{32} << 20;
+constexpr int64_t kSortBytes = int64_t{24} << 20;
 constexpr int64_t kSortBytesPerTile = 128;
 
 std::optional<WaveTables> fit_tables(const Atomic& call, const DeviceLimits& limits) {

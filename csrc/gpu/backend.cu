@@ -47,7 +47,9 @@ class GpuBackend final : public Backend {
   Outcome gather(const Gather& call, Context& context) override {
     const GatherChoice choice = choose(call, context.forced_strategy());
     gather_entries(call, choice, context);
-    return {choice.by_bin ? "gather/grouped" : choice.slab_bytes > 0 ? "gather/slabs" : "gather"};
+    return {choice.by_bin            ? "gather/grouped"
+            : choice.window_bins > 0 ? "gather/windows"
+                                     : "gather"};
   }
 
   void normalize(const Normalize& call, Context& context) override {

@@ -16,32 +16,38 @@ class Columns {
   // Messages never come with a second output.
   static constexpr bool kMayWeigh =
       std::is_void_v<typename Collector::Second> && std::is_floating_point_v<Value>;
+  // A plain sum needs so few registers that more waves fit, if each has fewer rows in flight. That
+  // suits short groups.
+  static constexpr bool kIsLight =
+      std::is_same_v<Collector, Plain<Sum<float>>> && kPack == kValuePack;
 
-  TILEOPS_DEVICE Columns(const Scatter& call, const Collector& collector, Number group,
-                         Number first_column)
+  TILEOPS_DEVICE Columns(const Scatter& call, const Collector& collector, const RowList& list,
+                         Number group, Number first_column)
       : call_(call),
         layout_(call.layout),
         collector_(collector),
+        list_(list),
         group_(group),
         first_column_(first_column) {}
 
   // Tells whether all were rows of the call.
-  TILEOPS_DEVICE bool add_rows(const RowList& list, const Loose<Number>& loose) {
+  TILEOPS_DEVICE bool add_rows(const Loose<Number>& loose) {
     if constexpr (sizeof(Number) == 8) {
       return add_rows_one_by_one(column(), loose);
     } else {
       const auto add_as = [&](DType type, auto bytes) {
         // What is in flight must fit 32 registers.
-        constexpr int kCount =
-            sizeof(States) > 32 || bytes * kPack > 16 ? kRowsInFlight / 2 : kRowsInFlight;
+        constexpr int kCount = kIsLight || sizeof(States) > 32 || bytes * kPack > 16
+                                   ? kRowsInFlight / 2
+                                   : kRowsInFlight;
         if constexpr (kMayWeigh) {
-          if (list.weights != nullptr) return add_listed<kCount, true>(list, type, loose);
+          if (list_.weights != nullptr) return add_listed<kCount, true>(type, loose);
         }
-        add_listed<kCount, false>(list, type, loose);
+        add_listed<kCount, false>(type, loose);
       };
       // Packs are worth a loop per type.
       constexpr std::integral_constant<int, 2> kHalf;
-      constexpr std::integral_constant<int, sizeof(Value)> kWhole;
+      constexpr std::integral_constant<int, kPack == 1 ? sizeof(Value) : sizeof(float)> kWhole;
       if constexpr (kPack == 1) {
         add_as(call_.values.type, kWhole);
       } else if (call_.values.type == DType::kFloat32) {
@@ -56,7 +62,7 @@ class Columns {
 
   TILEOPS_DEVICE void add_chunks(const Chunks<State>& chunks, int64_t start, Number rows_each,
                                  const Loose<Number>& loose) {
-    constexpr int kAtOnce = tileops::minimum<int>(128 / sizeof(States), 8);
+    constexpr int kAtOnce = tileops::minimum<int>(128 / sizeof(States), kIsLight ? 4 : 8);
     TILEOPS_NO_UNROLL
     for (int first = 0; first < loose.count; first += kAtOnce) {
       const auto chunk_at = [&](int i) {
@@ -93,15 +99,20 @@ class Columns {
     if (count_ == 0 && call_.initial != Initial::kNothing) return;
     const Ending ending(call_);
     Tile<Value, kPack> own = {};
-    if (call_.initial == Initial::kOperand) own = load_pack<Value, kPack>(call_.target, offset);
     const auto result = [&](State state, Value value) {
       return collector_.result(ending, state, value, count_);
     };
+    // Asking once spares each element the question.
+    if (kIsLight && ending.is_plain())
+      return store_pack(call_.target, offset, tileops::map(result, states_, own));
+    if (call_.initial == Initial::kOperand) own = load_pack<Value, kPack>(call_.target, offset);
     store_pack(call_.target, offset, tileops::map(result, states_, own));
   }
 
  private:
   using States = Tile<State, kPack>;
+
+  TILEOPS_DEVICE bool is_matrix() const { return sizeof(Number) == 4 && list_.is_matrix; }
 
   // Worked out anew for each use, as the hot loop needs every register.
   TILEOPS_DEVICE Divisor::Result split_group() const {
@@ -112,6 +123,7 @@ class Columns {
     return {split_group().quotient, 0, static_cast<int64_t>(first_column_)};
   }
   TILEOPS_DEVICE int64_t target_offset() const {
+    if (is_matrix()) return group_ * layout_.parts[0].target_stride + first_column_;
     return layout_.column_offset(kTarget, column()) +
            layout_.target_offset(split_group().remainder);
   }
@@ -126,33 +138,37 @@ class Columns {
 
   // A place that holds no row loads the last one, since a load that is masked off costs more.
   template <int kCount, bool kWeighs>
-  TILEOPS_DEVICE void add_listed(const RowList& list, DType type, const Loose<Number>& loose) {
-    const char* origin = settled(call_.values.as<const char>() +
-                                 layout_.column_offset(kValues, column()) * width_of(type));
-    const auto first_row = static_cast<uint32_t>(column().outer * layout_.length());
-    const auto head = static_cast<uint32_t>(
-        kWeighs && list.heads > 1 ? layout_.offset(kWeight, layout_.inner, first_column_) : 0);
+  TILEOPS_DEVICE void add_listed(DType type, const Loose<Number>& loose) {
+    int64_t first_element = first_column_;
+    uint32_t first_row = 0, head = 0;
+    if (!is_matrix()) {
+      first_element = layout_.column_offset(kValues, column());
+      first_row = static_cast<uint32_t>(column().outer * layout_.length());
+      if (kWeighs && list_.heads > 1)
+        head = static_cast<uint32_t>(layout_.offset(kWeight, layout_.inner, first_column_));
+    }
+    const char* origin = settled(call_.values.as<const char>() + first_element * width_of(type));
     const auto places = Tile<int, kCount>::iota();
     TILEOPS_NO_UNROLL
     for (int done = 0; done < loose.count;) {
       const int left = (done < loose.head ? loose.head : loose.count) - done;
       const uint32_t place = loose[done];
       const auto steps =
-          tileops::gather(list.numbers + place, places, places < left, uint32_t{kLost<uint32_t>}) -
+          tileops::gather(list_.numbers + place, places, places < left, uint32_t{kLost<uint32_t>}) -
           first_row;
       const auto row_at = [&](int i) {
-        return origin + uint64_t{tileops::minimum(steps[i], list.limit - 1)} * list.stride;
+        return origin + uint64_t{tileops::minimum(steps[i], list_.limit - 1)} * list_.stride;
       };
       const auto rows = load_packs<Value, kPack>(type, row_at, Mask<kCount>::full(true));
       auto factors = Tile<Value, kCount>::full(1);
       if constexpr (kWeighs) {
-        const Value* weights =
-            settled(static_cast<const Value*>(list.weights) + head + uint64_t{place} * list.heads);
-        factors = tileops::gather(weights, tileops::cast<uint32_t>(places) * list.heads);
+        const Value* weights = settled(static_cast<const Value*>(list_.weights) + head +
+                                       uint64_t{place} * list_.heads);
+        factors = tileops::gather(weights, tileops::cast<uint32_t>(places) * list_.heads);
       }
       TILEOPS_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        if (steps[i] >= list.limit) continue;
+        if (steps[i] >= list_.limit) continue;
         add(kWeighs ? rows[i] * factors[i] : rows[i], steps[i]);
         ++count_;
       }
@@ -187,6 +203,7 @@ class Columns {
   const Scatter& call_;
   const Layout& layout_;
   const Collector& collector_;
+  const RowList& list_;
   Number group_;
   Number first_column_;
   States states_ = States::full(Collector::identity());

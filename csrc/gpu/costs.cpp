@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/reducers.h"
+#include "gpu/sort.h"
 
 namespace torch_tileops::gpu {
 namespace {
@@ -43,9 +44,9 @@ constexpr double kPartitionStart = 53000;
 constexpr double kPartitionEntry = 0.0074;
 constexpr double kUnpackedEntry = 0.02;
 
-constexpr double kSortStart = 34000;
+constexpr double kSortStart = 9000;
+constexpr double kSortPass = 4500;
 constexpr double kSortEntryAndPass = 0.016;
-constexpr int64_t kOneBlockSort = 4096;
 constexpr double kScatteredRow = 0.0081;
 constexpr double kGroupedEntry = 0.00089;  // of one thread's columns
 constexpr double kGroupThread = 0.01;
@@ -74,9 +75,8 @@ double atomic_cost(double row_bytes, double all_bytes) {
 }  // namespace
 
 double sort_cost(int64_t entries, int64_t groups) {
-  const int passes = div_ceil(64 - __builtin_clzll(groups | 1), 8);
-  return kSortStart * (entries <= kOneBlockSort ? 0.5 : 1) +
-         real(entries) * kSortEntryAndPass * (passes + 0.5);
+  const int passes = div_ceil(key_bits(groups), kMaxDigitBits);
+  return kSortStart + kSortPass * passes + real(entries) * kSortEntryAndPass * (passes + 0.5);
 }
 
 Costs::Costs(const Scatter& call, const DeviceLimits& limits)
@@ -151,8 +151,7 @@ double Costs::of_grouped() const {
   const double reduction = entries_ * width_ * std::max(kByte, kScatteredRow / real(run * width_)) +
                            threads / (has_packs ? kValuePack : 1);
   if (call_.groups.exist()) return total(3, 3 * kKernelStart + reduction);
-  return total(row_count(rows) <= kOneBlockSort ? 5 : 10,
-               3 * kKernelStart + sort_cost(row_count(rows), group_count(rows)) + reduction);
+  return total(6, 3 * kKernelStart + sort_cost(row_count(rows), group_count(rows)) + reduction);
 }
 
 double Costs::clearing_and_finishing(const GlobalShape& shape) const {

@@ -1,26 +1,13 @@
 // The kernels that only read through an index: gather, and the bounds check.
+#include "gpu/gather_units.cuh"
 #include "gpu/kernels.h"
 #include "gpu/launch.cuh"
-#include "gpu/packs.cuh"
 #include "gpu/report.cuh"
 
 namespace torch_tileops::gpu {
 namespace {
 
 constexpr int kStepsInFlight = 8;
-
-// What a thread moves at once: a pack of elements, which the layout then counts as one.
-template <class Bits>
-using Unit = Aligned<std::conditional_t<sizeof(Bits) < 4, Bits, uint32_t>, (sizeof(Bits) + 3) / 4>;
-
-template <class Bits>
-TILEOPS_DEVICE void store_unit(Unit<Bits>* address, const Unit<Bits>& unit) {
-  if constexpr (sizeof(Bits) == 16) {
-    tileops::vendor::store_once(address, unit.tile.elements);
-  } else {
-    *address = unit;
-  }
-}
 
 // Each step gets the elements of its bin's unit that it has won, which are floats. Steps of one bin
 // follow each other, and share their loads.
@@ -51,10 +38,10 @@ TILEOPS_DEVICE void hand_to_winners(const Gather& call, int64_t origin,
   });
 }
 
-// Threads are numbered [outer, slab, batch, step within the gap, column of the slab]. A thread's
+// Threads are numbered [outer, batch, step within the gap, column]. A thread's
 // steps in its batch lie `gap` apart, so that each access coalesces with its neighbours'.
 struct GatherGrid {
-  Divisor slabs, batches, gap, slab;
+  Divisor batches, gap;
 };
 
 template <class Bits, class Step, int kCount>
@@ -64,13 +51,12 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, 4)
   const Layout& layout = call.layout;
   const Numbers& order = call.groups.order;
 
-  const auto row = grid.slab.divide(own_item(first_block));
+  const auto row = layout.inner.size.divide(own_item(first_block));
   const auto in_gap = grid.gap.divide(row.quotient);
-  const auto [slice, batch] = grid.batches.divide(in_gap.quotient);
-  const auto [outer, slab] = grid.slabs.divide(slice);
+  const auto [outer, batch] = grid.batches.divide(in_gap.quotient);
   const int64_t first = batch * grid.gap.value() * kCount + in_gap.remainder;
   if (outer >= layout.outer.size.value() || first >= layout.length()) return;
-  const Point column = {outer, 0, slab * grid.slab.value() + row.remainder};
+  const Point column = {outer, 0, row.remainder};
   Steps<Step, kCount> steps(first, grid.gap.value(), layout.length());
   if (order.data != nullptr) {
     Tile<Step, kCount> listed = {};
@@ -145,19 +131,18 @@ void gather_entries(Gather call, GatherChoice choice, Context& context) {
   if (choice.by_bin && !call.groups.exist())
     call.groups.order = order_rows(by_rows(layout), context);
   const int unit_bytes = count_in_packs(call);
-  const int64_t inner = layout.inner.size.value();
-  const int64_t slab = choice.slab_bytes > 0 ? choice.slab_bytes / unit_bytes : inner;
+  if (choice.window_bins > 0)
+    return gather_by_windows(call, unit_bytes, choice.window_bins, context);
   // In bin order, neighbouring steps share their row.
   const int64_t gap =
       choice.by_bin
           ? 1
-          : std::clamp<int64_t>(Launcher::kLoopThreads / slab, 1,
+          : std::clamp<int64_t>(Launcher::kLoopThreads / layout.inner.size.value(), 1,
                                 tileops::div_ceil<int64_t>(layout.length(), kStepsInFlight));
   with_element_of_width(unit_bytes, [&](auto bits) {
     with_steps<kStepsInFlight>(layout, [&](auto step, auto count) {
-      const GatherGrid grid = {Divisor(inner / slab),
-                               Divisor(tileops::div_ceil(layout.length(), gap * count)),
-                               Divisor(gap), Divisor(slab)};
+      const GatherGrid grid = {Divisor(tileops::div_ceil(layout.length(), gap * count)),
+                               Divisor(gap)};
       const int64_t items = layout.columns() * grid.batches.value() * gap;
       launcher.run_blocks(tileops::div_ceil<int64_t>(items, Launcher::kLoopThreads),
                           gather_kernel<decltype(bits), decltype(step), count>,

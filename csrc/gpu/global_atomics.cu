@@ -83,7 +83,7 @@ void reduce_with(Reducer reducer, const Scatter& call, const GlobalShape& shape,
   const int64_t cell_items =
       shape.cells == Cells::kReached ? layout.entries() : layout.cells() / kCellsInFlight;
   const Launcher launcher(context);
-  launcher.run_phases(
+  launcher.run_phases_over(
       shape.finishes ? kFinish : kAdd, std::max(layout.columns() * batches.value(), cell_items),
       global_kernel<Reducer, Step, kCount>, shape.caches ? CellCache<Reducer, Step>::kBytes : 0,
       call, reducer, shape, batches, cells, launcher.errors(call.report_bad_index));

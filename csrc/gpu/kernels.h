@@ -43,6 +43,7 @@ struct RowList {
   const uint32_t* numbers = nullptr;  // Of a message, its source, or kLost.
   uint32_t limit = 0;
   uint32_t stride = 0;
+  bool is_matrix = false;  // Dense rows and one part: a short group saves much on their addresses.
   const void* weights = nullptr;  // [place, head], as values, and kRowsInFlight places more
   uint32_t heads = 0;
 };
@@ -57,6 +58,8 @@ void dot_rows(const Dots& call, Context& context);
 void normalize(const Normalize& call, Context& context);
 
 void gather_entries(Gather call, GatherChoice choice, Context& context);
+// The call counts in units.
+void gather_by_windows(const Gather& call, int unit_bytes, int64_t window_bins, Context& context);
 void check_entries(const Layout& layout, Context& context);
 
 void update_in_batches(const Atomic& call, Combining combining, Context& context);

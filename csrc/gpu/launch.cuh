@@ -24,6 +24,11 @@ struct Phases {
   }
 };
 
+// How many blocks a kernel gets if its phases share a launch (0 for never), and if they do not.
+struct PhaseBlocks {
+  int64_t together, apart;
+};
+
 // One call's view of its GPU.
 class Launcher {
  public:
@@ -36,10 +41,21 @@ class Launcher {
   const DeviceLimits& limits() const { return device_.limits; }
   ErrorSink errors(bool wanted) const { return wanted ? device_.errors : ErrorSink{}; }
 
+  // Its kernels may start while the one before still runs. They call overlap_kernels() first, and
+  // runtime::wait_for_kernel_before() before they read what that one writes.
+  Launcher early() const {
+    Launcher launcher = *this;
+    launcher.is_early_ = true;
+    return launcher;
+  }
+
   template <class Kernel, class... Args>
   void run(Kernel kernel, int64_t blocks, int threads, int shared_bytes,
            const Args&... args) const {
     if (shared_bytes > kSharedBytesWithoutAsking) allow_all_shared_memory(kernel);
+    if (is_early_ && runtime::try_enqueue_early(kernel, static_cast<unsigned>(blocks), threads,
+                                                shared_bytes, stream_, args...))
+      return;
     runtime::enqueue(kernel, static_cast<unsigned>(blocks), threads, shared_bytes, stream_,
                      args...);
     check_status(GPU_API(GetLastError)(), "launch a kernel");
@@ -74,20 +90,28 @@ class Launcher {
     }
   }
 
-  // For a kernel whose first parameter is its Phases, and whose blocks loop until all `items` are
-  // done. If they are few, launches would cost more than they do, so the phases share one.
+  // For a kernel whose first parameter is its Phases. They share one launch, if they can.
   template <class Kernel, class... Args>
-  void run_phases(int last, int64_t items, Kernel kernel, int shared_bytes,
+  void run_phases(int last, Kernel kernel, PhaseBlocks blocks, int threads, int shared_bytes,
                   const Args&... args) const {
-    const int64_t blocks = blocks_for(items, kLoopThreads);
-    const auto resident = std::min<int64_t>(blocks, kResidentBlocks * limits().processors);
-    if (items <= kMaxOneLaunchRounds * resident * kLoopThreads &&
-        runtime::try_enqueue_resident(kernel, static_cast<unsigned>(resident), kLoopThreads,
+    if (shared_bytes > kSharedBytesWithoutAsking) allow_all_shared_memory(kernel);
+    if (blocks.together > 0 &&
+        runtime::try_enqueue_resident(kernel, static_cast<unsigned>(blocks.together), threads,
                                       shared_bytes, stream_, Phases{0, last}, args...)) {
       return;
     }
     for (int phase = 0; phase <= last; ++phase)
-      run(kernel, blocks, kLoopThreads, shared_bytes, Phases{phase, phase}, args...);
+      run(kernel, blocks.apart, threads, shared_bytes, Phases{phase, phase}, args...);
+  }
+
+  // For one whose blocks loop until all `items` are done. Only few are worth less than a launch.
+  template <class Kernel, class... Args>
+  void run_phases_over(int last, int64_t items, Kernel kernel, int shared_bytes,
+                       const Args&... args) const {
+    const int64_t blocks = blocks_for(items, kLoopThreads);
+    const auto resident = std::min<int64_t>(blocks, kResidentBlocks * limits().processors);
+    const bool are_few = items <= kMaxOneLaunchRounds * resident * kLoopThreads;
+    run_phases(last, kernel, {are_few ? resident : 0, blocks}, kLoopThreads, shared_bytes, args...);
   }
 
  private:
@@ -108,7 +132,15 @@ class Launcher {
 
   const Device& device_;
   Stream stream_;
+  bool is_early_ = false;
 };
+
+// One thread always waits, so that the kernels of a stream still end in their order.
+TILEOPS_DEVICE void overlap_kernels() {
+  runtime::let_next_kernel_start();
+  if (tileops::block_idx_x() == 0 && tileops::thread_idx_x() == 0)
+    runtime::wait_for_kernel_before();
+}
 
 // In a kernel that run_blocks() has started.
 TILEOPS_DEVICE int64_t own_item(int64_t first_block) {

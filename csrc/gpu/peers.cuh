@@ -23,6 +23,12 @@ class Peers {
     for (int word = 0; word < words_per_meeting(); ++word) meeting[word] = 0;
   }
 
+  // The lanes that have the same key, which has `kBits` at most.
+  template <int kBits>
+  TILEOPS_DEVICE static Peers with_key(int key) {
+    return Peers(tileops::vendor::match<kBits>(key));
+  }
+
   // The lanes that have the same key, where those are neighbours.
   TILEOPS_DEVICE static Peers in_run(std::int64_t key) {
     const bool is_head = key != tileops::wave_shuffle(key, tileops::lane_id() - 1);
@@ -35,7 +41,7 @@ class Peers {
 
   TILEOPS_DEVICE int rank() const { return __builtin_popcountll(earlier()); }
   TILEOPS_DEVICE bool is_first() const { return earlier() == 0; }
-  TILEOPS_DEVICE bool is_last() const { return lanes_ >> tileops::lane_id() == 1; }
+  TILEOPS_DEVICE bool is_last() const { return (lanes_ & ~(own_bit() - 1)) == own_bit(); }
   TILEOPS_DEVICE int last() const { return highest(lanes_); }
   // Of a first lane, itself.
   TILEOPS_DEVICE int previous() const {

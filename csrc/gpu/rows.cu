@@ -8,28 +8,41 @@
 namespace torch_tileops::gpu {
 namespace {
 
+constexpr int kListedAtOnce = 4;
+
 // Puts each message's source and weights in group order, so that the hot loop streams them.
 template <class Value>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
     list_messages_kernel(const TILEOPS_GRID_CONSTANT Scatter call, int heads, uint32_t* sources,
                          Value* weights, ErrorSink errors) {
-  const Messages& messages = call.messages;
-  const SourcePart& part = messages.parts[0];
+  using namespace tileops;
+  const SourcePart& part = call.messages.parts[0];
+  const int64_t length = call.layout.length();
   for_each_item(int64_t{kRowsInFlight} * heads,
-                [&](int64_t i) { weights[call.layout.length() * heads + i] = 0; });
-  for_each_item(call.layout.length(), [&](int64_t place) {
-    const int64_t step = call.groups.order[place];
-    if (!in_bounds(step, call.layout.length())) {
-      sources[place] = kLost<uint32_t>;
-      for (int head = 0; head < heads; ++head) weights[place * heads + head] = 0;
-      return report(errors, [] { return damaged_plan(); });
-    }
-    const auto source = part.values.load<int64_t>(step * part.stride);
-    const int64_t first = step * call.layout.step_axis().stride[kWeight];
+                [&](int64_t i) { weights[length * heads + i] = 0; });
+  const int64_t gap = div_ceil<int64_t>(length, kListedAtOnce);
+  for_each_item(gap, [&](int64_t first) {
+    const Steps<uint32_t, kListedAtOnce> places(first, gap, length);
+    const auto listed = gather(static_cast<const uint32_t*>(call.groups.order.data), places.at);
+    const auto steps = minimum(listed, length - 1);
+    if (any(steps != listed)) report(errors, [] { return damaged_plan(); });
+    const auto read = [&](auto type, const Buffer& buffer, int64_t origin, int64_t stride) {
+      using T = decltype(type);
+      return buffer.typed_for<T>([&](auto typed) {
+        return map([&](uint32_t step) { return typed.template load<T>(origin + step * stride); },
+                   steps);
+      });
+    };
+    const auto checked = [&](int64_t source) {
+      return in_bounds(source, part.size) ? static_cast<uint32_t>(source) : kLost<uint32_t>;
+    };
+    scatter(sources, places.at, map(checked, read(int64_t{}, part.values, 0, part.stride)),
+            places.exists);
     for (int head = 0; head < heads; ++head) {
-      weights[place * heads + head] = messages.weight.load<Value>(first + head);
+      scatter(weights + head, cast<int64_t>(places.at) * heads,
+              read(Value{}, call.messages.weight, head, call.layout.step_axis().stride[kWeight]),
+              places.exists);
     }
-    sources[place] = in_bounds(source, part.size) ? static_cast<uint32_t>(source) : kLost<uint32_t>;
   });
 }
 
@@ -47,7 +60,8 @@ RowList list_rows(const Scatter& call, Context& context) {
     return {};
   }
   RowList list = {static_cast<const uint32_t*>(call.groups.order.data),
-                  static_cast<uint32_t>(limit), static_cast<uint32_t>(stride)};
+                  static_cast<uint32_t>(limit), static_cast<uint32_t>(stride),
+                  layout.outer.rank() == 0 && layout.part_count == 1 && has_dense_rows(layout)};
   if (!messages.exist()) return list;
 
   // A weight per element would make the list as large as the messages.
@@ -61,9 +75,12 @@ RowList list_rows(const Scatter& call, Context& context) {
   Value* weights =
       heads > 0 ? context.allocate<Value>((layout.length() + kRowsInFlight) * heads) : nullptr;
   const Launcher launcher(context);
-  launcher.run_over(layout.length(), list_messages_kernel<Value>, call, static_cast<int>(heads),
-                    sources, weights, launcher.errors(true));
-  return {sources, list.limit, list.stride, weights, static_cast<uint32_t>(heads)};
+  launcher.run_over(tileops::div_ceil<int64_t>(layout.length(), kListedAtOnce),
+                    list_messages_kernel<Value>, call, static_cast<int>(heads), sources, weights,
+                    launcher.errors(true));
+  return {sources,     list.limit,
+          list.stride, list.is_matrix && heads <= 1,
+          weights,     static_cast<uint32_t>(heads)};
 }
 
 }  // namespace
@@ -75,14 +92,17 @@ void reduce_groups(Scatter call, Context& context) {
       needs_64_bits(call) ? list_rows<double>(call, context) : list_rows<float>(call, context);
   if (list.numbers == nullptr) return reduce_unlisted_rows(call, context);
   const auto has_packs = [&](int pack) {
-    return !multiplies(call.reduce) && moves_in_packs(layout, kValues, call.values, pack) &&
+    return moves_in_packs(layout, kValues, call.values, pack) &&
            moves_in_packs(layout, kTarget, call.target, pack) &&
            moves_in_packs(layout, call.messages, pack);
   };
   // Long packs make 16 bytes of half types, and halve the threads that wait on a short, wide group.
-  const bool wants_long_packs =
-      call.second == nullptr && call.reduce != Reduce::kLogSumExp &&
-      (width_of(call.values.type) == 2 || layout.inner.size.value() >= 128 * kLongPack);
+  // A sum has more waves instead.
+  const bool is_wide_extreme =
+      is_extreme(call.reduce) && layout.inner.size.value() >= 128 * kLongPack;
+  const bool wants_long_packs = call.second == nullptr && call.reduce != Reduce::kLogSumExp &&
+                                !multiplies(call.reduce) &&
+                                (width_of(call.values.type) == 2 || is_wide_extreme);
   if (wants_long_packs && has_packs(kLongPack)) return reduce_long_packed_rows(call, list, context);
   has_packs(kValuePack) ? reduce_packed_rows(call, list, context)
                         : reduce_listed_rows(call, list, context);

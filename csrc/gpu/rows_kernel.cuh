@@ -13,36 +13,42 @@ namespace torch_tileops::gpu {
 // Small, since a block holds its registers until its longest group is done.
 inline constexpr int kRowThreads = 64;
 
-// Threads are numbered [task, pack].
+// Threads are numbered [slab, task, pack of the slab].
 struct RowGrid {
   int level;  // of the ladder; above its top, the tasks are the groups
-  int64_t tasks;
-  Divisor packs;
+  int slabs;
+  Divisor tasks, packs;
 };
 
 template <class Collector, int kPack, class Number>
-__global__ void TILEOPS_LAUNCH_BOUNDS(kRowThreads, 14)
+__global__ void TILEOPS_LAUNCH_BOUNDS(kRowThreads,
+                                      (Columns<Collector, kPack, Number>::kIsLight ? 20 : 14))
     rows_kernel(int64_t first_block, const TILEOPS_GRID_CONSTANT Scatter call, Collector collector,
                 RowList list, Ladder ladder, RowGrid grid, Chunks<typename Collector::State> chunks,
                 ErrorSink errors) {
+  overlap_kernels();
   const bool is_last = grid.level > ladder.levels();
 
   const auto item = grid.packs.divide(static_cast<Number>(own_item(first_block)));
-  const auto number = static_cast<Number>(item.quotient);
-  if (number >= static_cast<Number>(grid.tasks)) return;
+  const auto in_slab = grid.tasks.divide(static_cast<Number>(item.quotient));
+  const auto slab = static_cast<Number>(in_slab.quotient),
+             number = static_cast<Number>(in_slab.remainder);
+  if (slab >= static_cast<Number>(grid.slabs)) return;
   const Task task =
       is_last ? Task::of_group(call.layout, call.groups, number)
               : Task::of_chunk(call.layout, call.groups, ladder.rows_of(grid.level, number));
   if (task.is_damaged) report(errors, [] { return damaged_plan(); });
   if (task.group == kNoBin) return;
 
-  Columns<Collector, kPack, Number> columns(call, collector, task.group,
-                                            static_cast<Number>(item.remainder) * kPack);
+  Columns<Collector, kPack, Number> columns(
+      call, collector, list, task.group,
+      static_cast<Number>(slab * grid.packs.value() + item.remainder) * kPack);
   RangeOf<Number> range = {static_cast<Number>(task.rows.begin),
                            static_cast<Number>(task.rows.end)};
-  if (!columns.add_rows(list, ladder.climb(range, 0, grid.level - 1))) {
+  if (!columns.add_rows(ladder.climb(range, 0, grid.level - 1))) {
     report(errors, [] { return damaged_plan(); });
   }
+  if (range.size() > 0) runtime::wait_for_kernel_before();
   TILEOPS_NO_UNROLL
   for (int rung = 1; range.size() > 0; ++rung) {
     columns.add_chunks(chunks, ladder.start(rung), ladder.rows_of(rung, 0).size(),
@@ -64,13 +70,16 @@ void reduce_rows(const Collector& collector, const Scatter& call, const RowList&
     chunks = {context.allocate<State>(ladder.chunks() * inner),
               context.allocate<int64_t>(ladder.chunks())};
   }
-  const Divisor packs(inner / kPack);
+  const int64_t packs = inner / kPack;
+  const int slabs = slabs_for(call, packs, context.forced_strategy());
   for (int level = 1; level <= ladder.levels() + 1; ++level) {
     const int64_t tasks = level > ladder.levels() ? group_count(layout) : ladder.size(level);
-    const RowGrid grid = {level, tasks, packs};
-    launcher.run_blocks(tileops::div_ceil<int64_t>(tasks * packs.value(), kRowThreads),
-                        rows_kernel<Collector, kPack, Number>, kRowThreads, 0, call, collector,
-                        list, ladder, grid, chunks, launcher.errors(true));
+    const RowGrid grid = {level, slabs, Divisor(tasks), Divisor(packs / slabs)};
+    // Few tasks need the level below, so the others fill the GPU while that one ends.
+    (level > 1 ? launcher.early() : launcher)
+        .run_blocks(tileops::div_ceil<int64_t>(tasks * packs, kRowThreads),
+                    rows_kernel<Collector, kPack, Number>, kRowThreads, 0, call, collector, list,
+                    ladder, grid, chunks, launcher.errors(true));
   }
 }
 

@@ -14,6 +14,7 @@ inline constexpr const char* kVendor = "NVIDIA";
 inline constexpr auto kProcessorCount = cudaDevAttrMultiProcessorCount;
 inline constexpr auto kWaveSize = cudaDevAttrWarpSize;
 inline constexpr auto kSharedBytes = cudaDevAttrMaxSharedMemoryPerBlockOptin;
+inline constexpr int kSortedBytesPerThread = 144;  // of keys, before registers spill
 
 inline cudaError_t allocate_mapped(void** memory, std::size_t bytes) {
   return cudaHostAlloc(memory, bytes, cudaHostAllocMapped | cudaHostAllocPortable);
@@ -30,20 +31,53 @@ void enqueue(void (*kernel)(Params...), unsigned blocks, unsigned threads, int s
   kernel<<<blocks, threads, shared_bytes, stream>>>(args...);
 }
 
-// Starts all blocks at once, so that they may call sync_grid(). A GPU that is shared with other
-// processes may have no room for that.
 template <class... Params, class... Args>
-bool try_enqueue_resident(void (*kernel)(Params...), unsigned blocks, unsigned threads,
-                          int shared_bytes, cudaStream_t stream, const Args&... args) {
-  cudaLaunchAttribute together = {cudaLaunchAttributeCooperative};
-  together.val.cooperative = 1;
-  const cudaLaunchConfig_t launch = {blocks, threads,   static_cast<std::size_t>(shared_bytes),
-                                     stream, &together, 1};
+bool try_enqueue_with(cudaLaunchAttribute attribute, void (*kernel)(Params...), unsigned blocks,
+                      unsigned threads, int shared_bytes, cudaStream_t stream,
+                      const Args&... args) {
+  const cudaLaunchConfig_t launch = {blocks, threads,    static_cast<std::size_t>(shared_bytes),
+                                     stream, &attribute, 1};
   if (cudaLaunchKernelEx(&launch, kernel, args...) == cudaSuccess) return true;
   static_cast<void>(cudaGetLastError());
   return false;
 }
 
+// Starts all blocks at once, so that they may call sync_grid(). A GPU that is shared with other
+// processes may have no room for that.
+template <class... Args>
+bool try_enqueue_resident(const Args&... args) {
+  cudaLaunchAttribute together = {cudaLaunchAttributeCooperative};
+  together.val.cooperative = 1;
+  return try_enqueue_with(together, args...);
+}
+
 __device__ inline void sync_grid() { cooperative_groups::this_grid().sync(); }
+
+// Starts once all blocks of the kernel before have called let_next_kernel_start(). Only code for
+// Hopper or later can wait for that kernel, even where it runs on a newer GPU.
+template <class Kernel, class... Args>
+bool try_enqueue_early(Kernel kernel, const Args&... args) {
+  thread_local int asked_device = -1;
+  thread_local cudaFuncAttributes code = {};
+  int device = 0;
+  if (cudaGetDevice(&device) != cudaSuccess) return false;
+  if (device != asked_device && cudaFuncGetAttributes(&code, kernel) != cudaSuccess) return false;
+  asked_device = device;
+  cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  return code.ptxVersion >= 90 && try_enqueue_with(early, kernel, args...);
+}
+
+__device__ inline void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+__device__ inline void wait_for_kernel_before() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+#endif
+}
 
 }  // namespace torch_tileops::gpu::runtime

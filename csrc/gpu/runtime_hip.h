@@ -13,6 +13,7 @@ inline constexpr const char* kVendor = "AMD";
 inline constexpr auto kProcessorCount = hipDeviceAttributeMultiprocessorCount;
 inline constexpr auto kWaveSize = hipDeviceAttributeWarpSize;
 inline constexpr auto kSharedBytes = hipDeviceAttributeMaxSharedMemoryPerBlock;
+inline constexpr int kSortedBytesPerThread = 96;
 
 // Coherent, or the host would see a kernel's writes only after it has waited for it.
 inline hipError_t allocate_mapped(void** memory, std::size_t bytes) {
@@ -35,5 +36,10 @@ void enqueue(void (*kernel)(Params...), unsigned blocks, unsigned threads, int s
 // Cooperative launches are untested here, so each phase of a kernel gets a launch of its own.
 inline constexpr auto try_enqueue_resident = [](const auto&...) { return false; };
 __device__ inline void sync_grid() {}
+
+// The kernels of a stream never overlap.
+inline constexpr auto try_enqueue_early = [](const auto&...) { return false; };
+__device__ inline void let_next_kernel_start() {}
+__device__ inline void wait_for_kernel_before() {}
 
 }  // namespace torch_tileops::gpu::runtime

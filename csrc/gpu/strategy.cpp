@@ -12,6 +12,7 @@ namespace {
 using tileops::div_ceil;
 
 constexpr int kLineBytes = 128;
+constexpr int kSectorBytes = 32;
 constexpr int kMinBuckets = 32;  // With fewer, a wave's lanes queue for the same counters.
 constexpr int kMaxBuckets = 2048;
 constexpr int kTablesPerProcessor = 3;        // so that the last ones to start end soon
@@ -27,6 +28,12 @@ constexpr int64_t kMaxNarrowLength = int64_t{1} << 18;
 constexpr int64_t kMaxMergedNarrowLength = int64_t{1} << 19;
 constexpr int64_t kMaxCachedNarrowLength = int64_t{1} << 24;
 constexpr int64_t kCellsPerReachedOne = 16;
+constexpr int64_t kMinSlabBytes = 256;  // With less, too many groups wait for a wave's longest.
+constexpr int64_t kReadsWorthSlabs = 4;
+constexpr int64_t kWindowBytes = 12 << 20;  // of a gather's table
+// In nanoseconds. A row that is written out of turn pays for the sectors that it shares.
+constexpr double kStepInWindow = 0.002;
+constexpr double kHalfWrittenSectors = 0.2;
 
 std::optional<PartitionShape> fit_partition(const Scatter& call, const DeviceLimits& limits) {
   const Layout& layout = call.layout;
@@ -169,30 +176,50 @@ Ladder ladder_for(const Layout& rows) {
   return {row_count(rows), width < 64 ? 5 : 6, width < 64 || width >= 512 ? 5 : 7};
 }
 
+// Messages read each source many times, from the cache if their slab of all sources fits.
+int slabs_for(const Scatter& call, int64_t packs, std::optional<Strategy> forced) {
+  if (!call.messages.exist()) return 1;
+  if (forced == Strategy::kPartition) return packs % 2 == 0 ? 2 : 1;
+  int64_t sources = 1;
+  for (int part = 0; part < call.messages.part_count; ++part)
+    sources *= call.messages.parts[part].size;
+  const int64_t row_bytes = call.layout.inner.size.value() * width_of(call.values.type);
+  const auto is_cached = [&](int slabs, double leeway) {
+    return real(sources) * real(row_bytes) / slabs <= leeway * kCacheBytes;
+  };
+  if (call.layout.length() / kReadsWorthSlabs < sources || is_cached(1, 2)) return 1;
+  int slabs = 1;
+  while (!is_cached(slabs, 1) && packs % (2 * slabs) == 0 &&
+         row_bytes / (2 * slabs) >= kMinSlabBytes)
+    slabs *= 2;
+  return is_cached(slabs, 2) ? slabs : 1;
+}
+
 GatherChoice choose(const Gather& call, std::optional<Strategy> forced) {
   const Layout& layout = call.layout;
-  const int64_t bins = layout.bins.value();
-  const int64_t row_bytes = layout.inner.size.value() * call.width;
+  const int64_t bins = layout.bins.value(), inner = layout.inner.size.value();
+  const int64_t row_bytes = inner * call.width;
   // Narrow rows would be written in scattered pieces.
   if ((row_bytes < kLineBytes && !forced) || bins == 0 || by_rows(layout).outer.rank() > 0)
     return {};
-  const bool has_lines = row_bytes % kLineBytes == 0;
-  if (forced)
-    return {forced == Strategy::kGrouped,
-            forced == Strategy::kPartition && has_lines ? kLineBytes : 0};
+  const bool fits_windows = call.winners == nullptr && has_dense_rows(layout) &&
+                            layout.fits_32_bits() && !Numbers::need_64_bits(inner);
+  const int64_t window_bins = div_ceil(kWindowBytes, row_bytes);
+  if (forced == Strategy::kPartition && fits_windows)
+    return {false, std::min(window_bins, div_ceil<int64_t>(bins, 3))};
+  if (forced) return {forced == Strategy::kGrouped};
 
-  const double bytes_read =
-      real(row_bytes + (call.winners != nullptr ? 8 * layout.inner.size.value() : 0));
+  const double rows = real(layout.outer.size.value() * layout.length());
+  const double bytes_read = real(row_bytes + (call.winners != nullptr ? 8 * inner : 0));
   const double misses = std::max(0.0, 1 - kCacheBytes / (bytes_read * real(bins)));
-  const double rereads = real(layout.outer.size.value() * (layout.length() - bins));
-  const double waste = rereads * bytes_read * misses * kByte;
-  if (waste <= 0 || call.groups.exist()) return {waste > 0};
-  int slab = kLineBytes;
-  if (has_lines && call.winners == nullptr && real(slab * bins) <= kCacheBytes) {
-    while (row_bytes % (int64_t{2} * slab) == 0 && real(2 * bins * slab) <= kCacheBytes) slab *= 2;
-    return {false, slab};
-  }
-  return {waste > sort_cost(layout.length(), bins)};
+  const double rereads = rows - real(layout.outer.size.value() * bins);
+  const double gain = rereads * bytes_read * misses * kByte -
+                      (row_bytes % kSectorBytes != 0 ? rows * kHalfWrittenSectors : 0);
+  if (gain <= 0 || call.groups.exist()) return {gain > 0};
+  const double sorting = sort_cost(layout.length(), bins);
+  const double windows = rows * real(div_ceil(bins, window_bins)) * kStepInWindow;
+  if (fits_windows && windows < std::min(gain, sorting)) return {false, window_bins};
+  return {gain > sorting};
 }
 
 }  // namespace torch_tileops::gpu

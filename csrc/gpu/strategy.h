@@ -68,12 +68,21 @@ struct Choice {
 
 Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Strategy> forced);
 const char* name_of(const GlobalShape& shape);
+// Whether a row is one run of memory, in the values and in the target.
+inline bool has_dense_rows(const Layout& layout) {
+  if (layout.inner.rank() != 1) return layout.inner.rank() == 0;
+  const Axis& axis = layout.axes[layout.inner.begin];
+  return axis.stride[kValues] == 1 && axis.stride[kTarget] == 1;
+}
+
 Ladder ladder_for(const Layout& rows);
+// Into how many slabs of columns to cut a row of `packs`. Each goes through all groups in turn.
+int slabs_for(const Scatter& call, int64_t packs, std::optional<Strategy> forced);
 
 // Two ways to read a table that outgrows the cache only once.
 struct GatherChoice {
-  bool by_bin = false;  // Visit the entries in the order of their bins.
-  int slab_bytes = 0;   // Or do this much of every row before any more of one.
+  bool by_bin = false;      // Visit the entries in the order of their bins.
+  int64_t window_bins = 0;  // Or go through the index again for each so many bins.
 };
 
 GatherChoice choose(const Gather& call, std::optional<Strategy> forced);

@@ -11,7 +11,7 @@ namespace {
 using tileops::Tile;
 
 constexpr int kPack = 4;
-constexpr int kTilesInFlight = 4;
+constexpr int kPacksInFlight = 4;
 // Sorted tiles to a thread. Each chunk costs one more atomic, and one thread's serial loads.
 constexpr int kChunk = 32;
 
@@ -38,22 +38,24 @@ TILEOPS_DEVICE Pack<T> load_pack(const T* first, int64_t stride, const Pack<bool
   return tileops::gather(first, Pack<int64_t>::iota() * stride, mask, other);
 }
 
-// How threads are numbered: by pack within a line, by line, and by tile or chunk of tiles.
+// How threads are numbered: by pack within a line, by line, and by tile or chunk of tiles. A thread
+// that has several lines starts in the first `lines` of them.
 struct Packs {
-  Divisor per_line;
+  Divisor per_line, lines;
   int64_t per_tile;
 
-  explicit Packs(const TileSpace& space)
+  explicit Packs(const TileSpace& space, int64_t lines_each = 1)
       : per_line(tileops::div_ceil<int64_t>(space.line_length(), kPack)),
-        per_tile(per_line.value() * space.lines.value()) {}
+        lines(tileops::div_ceil(space.lines.value(), lines_each)),
+        per_tile(per_line.value() * lines.value()) {}
 };
 
 struct PackAt {
   int64_t tile, line, column;
 
-  TILEOPS_DEVICE PackAt(const TileSpace& space, const Packs& packs, int64_t item) {
+  TILEOPS_DEVICE PackAt(const Packs& packs, int64_t item) {
     const auto in_line = packs.per_line.divide(item);
-    const auto in_tile = space.lines.divide(in_line.quotient);
+    const auto in_tile = packs.lines.divide(in_line.quotient);
     tile = in_tile.quotient;
     line = in_tile.remainder;
     column = in_line.remainder * kPack;
@@ -95,40 +97,42 @@ TILEOPS_DEVICE void apply_pack(const TileAtomic& call, const Algebra<Word>& alge
   apply(algebra, call.target, Pack<int64_t>::iota() * stride + offset, cells, inside);
 }
 
-// The cells of one pack in each of `tiles`. A negative tile gives the identity.
-template <class Word, int kCount>
-TILEOPS_DEVICE Pack<Word> combine_packs(const TileAtomic& call, const Algebra<Word>& algebra,
-                                        const PackAt& at, const Tile<int64_t, kCount>& tiles) {
-  const TileSpace& space = call.space;
-  const int64_t stride = space.last_axis().value_stride;
-  const int64_t offset = space.line_offset(at.line) + at.column * stride;
-  const Pack<bool> exists = at.within(0, space.line_length());
+using Starts = Tile<int64_t, kPacksInFlight>;
+
+// The cells of one pack in each of the lines that begin at `starts`, but for negative ones.
+template <class Word>
+TILEOPS_DEVICE auto load_cells(const TileAtomic& call, const Algebra<Word>& algebra,
+                               const PackAt& at, const Starts& starts) {
+  const int64_t stride = call.space.last_axis().value_stride;
+  const Pack<bool> exists = at.within(0, call.space.line_length());
   const auto bits = with_bits_in<Word>(call.operation.width(), [&](auto type) {
     using Bits = decltype(type);
-    const auto load = [&](int64_t tile) {
-      if (tile < 0) return Pack<Bits>{};
-      const Bits* first = static_cast<const Bits*>(call.tiles) + space.tile_offset(tile) + offset;
-      return load_pack(first, stride, exists, Bits{0});
+    const Bits* column = static_cast<const Bits*>(call.tiles) + at.column * stride;
+    const auto load = [&](int64_t start) {
+      return start < 0 ? Pack<Bits>{} : load_pack(column + start, stride, exists, Bits{0});
     };
     return tileops::map([](const Pack<Bits>& pack) { return tileops::cast<Word>(pack); },
-                        tileops::map(load, tiles));
+                        tileops::map(load, starts));
   });
-  Pack<Word> total = algebra.encode(bits[0]);
-  TILEOPS_UNROLL
-  for (int i = 1; i < kCount; ++i) {
-    if (tiles[i] >= 0) total = algebra(total, algebra.encode(bits[i]));
-  }
-  return total;
+  return tileops::map([&](const Pack<Word>& pack) { return algebra.encode(pack); }, bits);
 }
 
 template <class Word>
-__global__ void __launch_bounds__(Launcher::kLoopThreads)
-    tiles_kernel(const TILEOPS_GRID_CONSTANT TileAtomic call, Algebra<Word> algebra, Packs packs) {
-  for_each_item(call.space.tiles() * packs.per_tile, [&](int64_t item) {
-    const PackAt at(call.space, packs, item);
-    const Pack<Word> cells = combine_packs(call, algebra, at, Tile<int64_t, 1>{at.tile});
-    apply_pack(call, algebra, call.space.place_of(at.tile), at, cells);
-  });
+__global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, sizeof(Word) == 4 ? 3 : 2)
+    tiles_kernel(int64_t first_block, const TILEOPS_GRID_CONSTANT TileAtomic call,
+                 Algebra<Word> algebra, Packs packs) {
+  const TileSpace& space = call.space;
+  PackAt at(packs, own_item(first_block));
+  if (at.tile >= space.tiles()) return;
+  const int64_t place = space.place_of(at.tile), origin = space.tile_offset(at.tile);
+  const int64_t gap = packs.lines.value(), lines = space.lines.value();
+  auto cells = load_cells(
+      call, algebra, at, Starts::generate([&](int i) {
+        return at.line + i * gap < lines ? origin + space.line_offset(at.line + i * gap) : -1;
+      }));
+  TILEOPS_NO_UNROLL
+  for (; at.line < lines; at.line += gap, rotate(cells))
+    apply_pack(call, algebra, place, at, cells[0]);
 }
 
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
@@ -144,7 +148,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
                         Packs packs, KeyedPositions sorted, int64_t colour) {
   const int64_t chunks = (sorted.count + kChunk - 1) / kChunk;
   for_each_item(chunks * packs.per_tile, [&](int64_t item) {
-    const PackAt at(call.space, packs, item);
+    const PackAt at(packs, item);
     const int64_t end = tileops::minimum((at.tile + 1) * kChunk, sorted.count);
     const int64_t reach = call.is_ordered ? sorted.count : end;
     for (int64_t next = at.tile * kChunk; next < end;) {
@@ -156,14 +160,22 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
         continue;
       }
       auto total = Pack<Word>::full(algebra.identity());
+      const int64_t line_offset = call.space.line_offset(at.line);
       do {
-        const auto tiles = Tile<int64_t, kTilesInFlight>::generate([&](int i) {
+        const auto tiles = Starts::generate([&](int i) {
           const int64_t ahead = tileops::minimum(next + i, reach - 1);
           const int64_t tile = sorted.positions[ahead];
           return next + i < reach && sorted.keys[ahead] == place ? tile : -1;
         });
-        total = algebra(total, combine_packs(call, algebra, at, tiles));
-        for (const int64_t tile : tiles.elements) next += tile >= 0;
+        const auto start_in = [&](int64_t tile) {
+          return tile < 0 ? tile : call.space.tile_offset(tile) + line_offset;
+        };
+        const auto cells = load_cells(call, algebra, at, tileops::map(start_in, tiles));
+        TILEOPS_UNROLL
+        for (int i = 0; i < kPacksInFlight; ++i) {
+          if (tiles[i] >= 0) total = algebra(total, cells[i]);
+          next += tiles[i] >= 0;
+        }
       } while (next < reach && sorted.keys[next] == place);
       apply_pack(call, algebra, place, at, total);
     }
@@ -175,7 +187,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     gather_tiles_kernel(const TILEOPS_GRID_CONSTANT TileGather call, Packs packs) {
   const TileSpace& space = call.space;
   for_each_item(space.tiles() * packs.per_tile, [&](int64_t item) {
-    const PackAt at(space, packs, item);
+    const PackAt at(packs, item);
     const Line line = space.line_at(space.place_of(at.tile), at.line);
     const int64_t stride = space.target_stride();
     const Pack<Element> pack = load_pack(
@@ -197,10 +209,11 @@ void update_with(const Algebra<Word>& algebra, const TileAtomic& call, bool sort
                  Context& context) {
   const Launcher launcher(context);
   const TileSpace& space = call.space;
-  const Packs packs(space);
+  const Packs packs(space, sorts ? 1 : kPacksInFlight);
   if (!sorts) {
-    return launcher.run_over(space.tiles() * packs.per_tile, tiles_kernel<Word>, call, algebra,
-                             packs);
+    return launcher.run_blocks(
+        tileops::div_ceil<int64_t>(space.tiles() * packs.per_tile, Launcher::kLoopThreads),
+        tiles_kernel<Word>, Launcher::kLoopThreads, 0, call, algebra, packs);
   }
   KeyedPositions pairs(space.tiles(), space.places(), context);
   launcher.run_over(pairs.count, key_tiles_kernel, space, pairs);

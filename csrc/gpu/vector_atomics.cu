@@ -130,7 +130,7 @@ Partials reduce_by_vector_atomics(const Scatter& call, const VectorShape& shape,
   const Sums sums = {
       cells, length, shape.copies, shape.spills, packs, gap, context.allocate<uint32_t>(1)};
   const Launcher launcher(context);
-  launcher.run_phases(
+  launcher.run_phases_over(
       shape.direct && shape.direct->finishes ? kFinish : kAddTiny,
       std::max(layout.outer.size.value() * gap.value() * packs.value(), count / kCellsInFlight),
       moves_in_packs(layout, kValues, call.values) ? vector_kernel<true> : vector_kernel<false>, 0,

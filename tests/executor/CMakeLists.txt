@@ -15,8 +15,7 @@ function(add_executor name)
   target_include_directories(${name} PRIVATE ..)
   target_include_directories(${name} SYSTEM PRIVATE ${BOOST_CONTEXT_INCLUDE})
   target_compile_definitions(${name} PRIVATE
-    TILEOPS_VENDOR_HEADER="executor/vendor.h" TILEOPS_RUNTIME_HEADER="executor/runtime.h"
-    TILEOPS_SORT_HEADER="executor/sort.h")
+    TILEOPS_VENDOR_HEADER="executor/vendor.h" TILEOPS_RUNTIME_HEADER="executor/runtime.h")
   # GPU code reuses shared memory under several types.
   target_compile_options(${name} PRIVATE -Og -fno-strict-aliasing ${ARGN})
   target_link_options(${name} PRIVATE ${ARGN})

@@ -44,6 +44,7 @@ inline constexpr const char* kVendor = "emulated";
 inline constexpr auto kProcessorCount = &executor::Machine::processors;
 inline constexpr auto kWaveSize = &executor::Machine::wave_size;
 inline constexpr auto kSharedBytes = &executor::Machine::shared_bytes;
+inline constexpr int kSortedBytesPerThread = 144;
 inline constexpr auto allocate_mapped = executor::api::Malloc;
 inline constexpr auto allow_shared_bytes = executor::api::succeed;
 
@@ -61,5 +62,9 @@ bool try_enqueue_resident(Kernel kernel, unsigned blocks, const Args&... args) {
 }
 
 inline void sync_grid() { executor::sync_block(); }
+
+inline constexpr auto try_enqueue_early = [](const auto&...) { return false; };
+inline void let_next_kernel_start() {}
+inline void wait_for_kernel_before() {}
 
 }  // namespace torch_tileops::gpu::runtime

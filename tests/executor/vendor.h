@@ -45,6 +45,16 @@ inline std::uint64_t ballot(bool vote) {
   return votes;
 }
 
+template <int kBits>
+std::uint64_t match(std::uint32_t key) {
+  key &= (1U << kBits) - 1;
+  const executor::Exchange& wave = executor::exchange_in_whole_wave(key);
+  std::uint64_t lanes = 0;
+  for (int lane = 0; lane < wave_size(); ++lane)
+    lanes |= std::uint64_t{wave.words[lane] == key} << lane;
+  return lanes;
+}
+
 inline std::uint32_t shuffle(std::uint32_t word, int lane) {
   return executor::exchange_in_whole_wave(word).words[lane & (wave_size() - 1)];
 }

@@ -103,8 +103,7 @@ def test_double_sums_are_native_where_the_hardware_has_them(architecture, kernel
 
 def test_no_kernel_uses_scratch_memory(kernels):
     assert len(named(kernels, "table_kernel")) >= 28
-    ours = {name: kernel for name, kernel in kernels.items() if "rocprim" not in name}
-    assert [name for name, k in ours.items() if k["private_segment_fixed_size"] != "0"] == []
+    assert [name for name, k in kernels.items() if k["private_segment_fixed_size"] != "0"] == []
 
 
 def test_every_op_has_a_kernel_under_both_keys_and_says_when_there_is_no_device():
