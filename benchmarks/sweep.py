@@ -57,8 +57,11 @@ def draw_shape(draw: random.Random, share: float) -> Bins:
 
 def worthwhile(peers: list[str], shape: Bins) -> set[str]:
     """Those that would do more than call the eager op. Inductor only slows a small call."""
+    is_long_sum = shape.reduce == "sum" and shape.elements >= _FEWEST_COMPILED_ELEMENTS
+    # There its sums stall and its atomics queue, so that tuning alone takes minutes.
+    crowds_halves = shape.dtype.itemsize == 2 and shape.length > 2**14 * shape.bins
     may_gain = {
-        "inductor": shape.reduce == "sum" and shape.elements >= _FEWEST_COMPILED_ELEMENTS,
+        "inductor": is_long_sum and not crowds_halves,
         "torch_scatter": shape.reduce not in ("sum", "mean"),
     }
     return {peer for peer in peers if may_gain.get(peer, True)}

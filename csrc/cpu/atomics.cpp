@@ -72,8 +72,7 @@ template <class Bits, class Word>
 void update_in_tables(const Atomic& call, const Algebra<Word>& algebra, int workers,
                       Context& context) {
   const Layout& layout = call.layout;
-  constexpr int64_t kGapCells = 32;  // holds the spare cell, and keeps threads off one cache line
-  const int64_t stride = layout.bins.value() + kGapCells;
+  const int64_t stride = layout.bins.value() + kGapCells;  // which holds the spare cell
   Word* tables = context.allocate<Word>(stride * workers);
   context.parallel(workers, [&](int number) {
     Word* table = tables + number * stride;

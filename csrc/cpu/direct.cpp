@@ -170,8 +170,10 @@ bool reduce_with(const Scatter& call, const DirectShape& shape, Context& context
   using Cell = typename Reducer::Cell;
   const Layout& layout = call.layout;
   const int workers = shape.teams * shape.windows;
-  const int64_t scratch_cells =
-      shape.together * tileops::div_ceil<int64_t>(layout.bins.value(), shape.windows) * shape.width;
+  const int64_t scratch_cells = shape.together *
+                                    tileops::div_ceil<int64_t>(layout.bins.value(), shape.windows) *
+                                    shape.width +
+                                kGapCells;
   Cell* scratch =
       holds<Cell>(call.target) ? nullptr : context.allocate<Cell>(scratch_cells * workers);
   std::atomic<bool> met_bad_index = false;

@@ -55,18 +55,18 @@ std::optional<BadIndex> first_fault(const Rule& rule, Context& context) {
 // A counting sort, in which each worker counts its share of the rows and then places them.
 Outcome group(const Layout& rows, const Groups& groups, Context& context) {
   const int64_t count = row_count(rows);
-  const int64_t stride = group_count(rows) + 1;
+  const int64_t edges = group_count(rows) + 1, stride = edges + kGapCells;
   const auto workers =
-      static_cast<int>(std::clamp<int64_t>(count / stride, 1, workers_for(count, context)));
+      static_cast<int>(std::clamp<int64_t>(count / edges, 1, workers_for(count, context)));
   auto* cursors = context.allocate<int64_t>(stride * workers);
   context.parallel(workers, [&](int number) {
     int64_t* own = cursors + number * stride;
-    std::fill_n(own, stride, 0);
+    std::fill_n(own, edges, 0);
     for_each_group(rows, share(count, workers, number),
                    [own](int64_t, int64_t group) { ++own[group]; });
   });
   int64_t placed = 0;
-  for (int64_t group = 0; group < stride; ++group) {
+  for (int64_t group = 0; group < edges; ++group) {
     groups.offsets.set(group, placed);
     for (int number = 0; number < workers; ++number) {
       placed += std::exchange(cursors[number * stride + group], placed);
@@ -77,7 +77,7 @@ Outcome group(const Layout& rows, const Groups& groups, Context& context) {
                    [own = cursors + number * stride, order = groups.order](
                        int64_t row, int64_t group) { order.set(own[group]++, row); });
   });
-  return {"grouped", groups.offsets[stride - 1] < count};
+  return {"grouped", groups.offsets[edges - 1] < count};
 }
 
 std::optional<BadIndex> check_plan(const PlanCheck& call, Context& context) {

@@ -11,6 +11,9 @@
 namespace torch_tileops::cpu {
 
 inline constexpr int kMaxRun = 1024;
+// Between two threads' cells, so that they share no cache line, nor the pair that is fetched with
+// it.
+inline constexpr int64_t kGapCells = 32;
 
 struct Run {
   Point first;

@@ -147,7 +147,6 @@ bool scatter_with(Reducer reducer, const Scatter& call, const TableShape& shape,
   const Layout& layout = call.layout;
   // With splits, each worker keeps a table for every job until all are merged.
   const bool is_split = shape.splits > 1;
-  constexpr int64_t kGapCells = 16;  // keeps two threads off one cache line
   const int64_t worker_cells = shape.cells() * (is_split ? shape.jobs : 1) + kGapCells;
   auto* tables = context.allocate<Total>(worker_cells * shape.workers);
 
