@@ -10,8 +10,8 @@ os.environ.setdefault("TILEOPS_TEST_EXAMPLES", "10")
 sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
 # initcheck must see what PyTorch's kernels wrote.
 only_ours = [] if tool == "initcheck" else ["--kernel-name", "kns=torch_tileops"]
-files = ["strategies", "gather", "atomic_ops", "tile_ops", "plans", "messages", "statistics"]
-files += ["sort"]
+files = ["strategies", "gather", "atomic_ops", "tile_ops"]
+files += ["sort", "plans", "messages", "statistics"]
 # These are slow, and reach no kernel that the others do not.
 slow = ["derivatives", "compile", "torch_func", "vmap", "into_a_target"]
 slow += ["million", "stall", "accurate"]

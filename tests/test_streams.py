@@ -115,3 +115,22 @@ def test_given_a_size_nothing_waits(device):
     torch.cuda._sleep(1_000_000_000)
     step()
     assert not torch.cuda.current_stream().query()
+
+
+@pytest.mark.parametrize("is_captured", [False, True])
+def test_overlapping_levels_never_read_an_earlier_calls_chunks(device, is_captured):
+    src = torch.zeros(400_000, 32, device=device)
+    index = torch.zeros(len(src), dtype=torch.int16, device=device)
+    graph = torch.cuda.CUDAGraph()
+    with forced("grouped"):
+        if is_captured:
+            with torch.cuda.graph(graph):
+                sums = scatter(src, index, 0, 5000)
+        for _ in range(100):
+            src.random_(-8, 9)
+            index.copy_(5000 ** torch.rand(len(src), device=device) ** 2 - 1)
+            if is_captured:
+                graph.replay()
+            else:
+                sums = scatter(src, index, 0, 5000)
+            assert torch.equal(sums, torch.zeros_like(sums).index_add_(0, index.long(), src))

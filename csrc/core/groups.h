@@ -64,12 +64,12 @@ TILEOPS_HOST_DEVICE int64_t group_of(const Layout& rows, int64_t row) {
 }
 
 // How many of the first `count` sorted numbers are below `value`.
-template <class Number = int64_t, class Sorted>
-TILEOPS_HOST_DEVICE Number count_below(const Sorted& sorted, int64_t count, int64_t value) {
-  Number below = 0;
-  for (auto left = static_cast<Number>(count); left > 0;) {
-    const Number half = left >> 1;
-    const bool is_below = sorted[below + half] < static_cast<Number>(value);
+template <class Sorted>
+TILEOPS_HOST_DEVICE int64_t count_below(const Sorted& sorted, int64_t count, int64_t value) {
+  int64_t below = 0;
+  for (int64_t left = count; left > 0;) {
+    const int64_t half = left >> 1;
+    const bool is_below = sorted[below + half] < value;
     below += is_below ? half + 1 : 0;
     left = is_below ? left - half - 1 : half;
   }

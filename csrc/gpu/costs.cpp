@@ -28,8 +28,9 @@ constexpr double kTableCell = 590;
 constexpr double kShortestRead = 15;  // bytes
 
 constexpr double kGlobalEntry = 0.0048;
-constexpr double kQueuedEntry = 0.1;  // more, if all have one cell
-constexpr double kAtomicRow = 0.01;   // at least
+constexpr double kIntegerEntry = -0.0019;  // more, in a sum
+constexpr double kQueuedEntry = 0.1;       // more, if all have one cell
+constexpr double kAtomicRow = 0.01;        // at least
 constexpr double kAtomicByte = 0.0011;
 constexpr double kMissedRow = 0.0031;
 constexpr double kMissedByte = 0.0013;
@@ -125,8 +126,10 @@ double Costs::of(const GlobalShape& shape) const {
       entries_ / run * atomic_cost(run * shape.cell_bytes, cells_ * shape.cell_bytes);
   const double ends = shape.cells == Cells::kReached ? 2 * atomics : clearing_and_finishing(shape);
   const double queues = entries_ * kQueuedEntry / std::max(cells_, real(kBanks));
-  return with_counting(
-      1, 3 * kKernelStart + std::max(trips * atomics, entries_ * kGlobalEntry) + queues + ends);
+  const bool adds_integers = call_.reduce == Reduce::kSum && !is_float(call_.target.type);
+  const double adding = std::max(trips * atomics, entries_ * kGlobalEntry) +
+                        (adds_integers ? entries_ * kIntegerEntry : 0);
+  return with_counting(1, 3 * kKernelStart + adding + queues + ends);
 }
 
 double Costs::of(const VectorShape& shape) const {

@@ -26,14 +26,26 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
   });
 }
 
-// By a search, since filling each gap between keys could leave all the work to one thread.
+constexpr int kSearchesAtOnce = 4;
+
+// By a search, since filling each gap between keys could leave all the work to one thread. All
+// searches take the same steps, so a thread's loads are in flight together.
+template <class Number>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
-    offsets_kernel(KeyedPositions sorted, Numbers offsets) {
-  for_each_item(sorted.highest_key + 1, [&](int64_t group) {
-    const auto* narrow = static_cast<const std::int32_t*>(sorted.keys.data);
-    offsets.set(group, sorted.keys.is_wide
-                           ? count_below(sorted.keys, sorted.count, group)
-                           : count_below<std::int32_t>(narrow, sorted.count, group));
+    offsets_kernel(KeyedPositions sorted, Numbers offsets, int64_t gap) {
+  using namespace tileops;
+  const auto* keys = static_cast<const Number*>(sorted.keys.data);
+  for_each_item(gap, [&](int64_t first) {
+    const Steps<Number, kSearchesAtOnce> groups(first, gap, sorted.highest_key + 1);
+    auto below = groups.at.full(0);
+    for (auto left = static_cast<Number>(sorted.count); left > 0; left /= 2) {
+      const Number step = left - left / 2;
+      below = select(gather(keys + step - 1, below) < groups.at, below + step, below);
+    }
+    TILEOPS_UNROLL
+    for (int i = 0; i < kSearchesAtOnce; ++i) {
+      if (groups.exists[i]) offsets.set(groups.at[i], below[i]);
+    }
   });
 }
 
@@ -69,7 +81,9 @@ KeyedPositions sort_rows(const Layout& rows, bool reports, Context& context) {
 }
 
 void find_offsets(const KeyedPositions& sorted, const Numbers& offsets, Context& context) {
-  Launcher(context).run_over(sorted.highest_key + 1, offsets_kernel, sorted, offsets);
+  const int64_t gap = sorted.highest_key / kSearchesAtOnce + 1;
+  const auto kernel = sorted.keys.is_wide ? offsets_kernel<uint64_t> : offsets_kernel<uint32_t>;
+  Launcher(context).run_over(gap, kernel, sorted, offsets, gap);
 }
 
 }  // namespace

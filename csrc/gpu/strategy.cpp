@@ -189,8 +189,7 @@ int slabs_for(const Scatter& call, int64_t packs, std::optional<Strategy> forced
   };
   if (call.layout.length() / kReadsWorthSlabs < sources || is_cached(1, 2)) return 1;
   int slabs = 1;
-  while (!is_cached(slabs, 1) && packs % (2 * slabs) == 0 &&
-         row_bytes / (2 * slabs) >= kMinSlabBytes)
+  while (!is_cached(slabs, 1) && packs / slabs % 2 == 0 && row_bytes / slabs / 2 >= kMinSlabBytes)
     slabs *= 2;
   return is_cached(slabs, 2) ? slabs : 1;
 }
