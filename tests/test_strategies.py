@@ -264,6 +264,17 @@ def test_cells_in_the_target_bear_crowded_bins_in_any_pattern(device, period, sh
     assert ((sums.movedim(dim, -1) - expected).abs() <= 1e-5 * expected).all()
 
 
+@pytest.mark.backends("cpu")
+@pytest.mark.parametrize("cut", range(8))
+def test_every_pattern_of_eight_skipped_entries(device, cut):
+    is_kept = (torch.arange(256)[:, None] >> torch.arange(8) & 1).flatten()[cut:].bool()
+    index = torch.arange(len(is_kept)).where(is_kept, -1)
+    src = torch.rand(len(index)) + 1
+    result = scatter(src, index, 0, len(index), out_of_range="skip")
+    assert last_strategy() == "cpu/direct"
+    assert torch.equal(result, src * is_kept)
+
+
 @pytest.mark.backends("cuda", "wave32")
 def test_vector_atomics_spill_a_crowded_bin(device):
     index = skewed_index("zipf", (300_000,), 20_000, device)

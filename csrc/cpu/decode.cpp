@@ -1,5 +1,7 @@
 #include "cpu/decode.h"
 
+#include <array>
+#include <cstring>
 #include <limits>
 
 namespace torch_tileops::cpu {
@@ -67,6 +69,27 @@ bool decode_rows_in(const Layout& layout, Run run, Range window, uint32_t spare,
   return met_bad_index;
 }
 
+constexpr int kOctet = 8;
+using Places = std::uint16_t __attribute__((vector_size(2 * kOctet)));
+
+// The places of each byte's set bits.
+const auto kPlacesOfBits = []() noexcept {
+  std::array<Places, 256> table = {};
+  for (unsigned byte = 0; byte < table.size(); ++byte) {
+    for (unsigned bits = byte, i = 0; bits != 0; bits &= bits - 1)
+      table[byte][i++] = static_cast<std::uint16_t>(__builtin_ctz(bits));
+  }
+  return table;
+}();
+
+// Eight flags as the bits of a byte.
+unsigned packed(const std::uint8_t* flags) {
+  static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+  uint64_t word = 0;
+  std::memcpy(&word, flags, sizeof(word));
+  return static_cast<unsigned>(word * 0x0102040810204080 >> 56);
+}
+
 }  // namespace
 
 bool is_in_range(const Layout& layout, Run run) {
@@ -89,6 +112,27 @@ bool decode_rows(const Layout& layout, Run run, Range window, uint32_t spare, ui
   return layout.bins.value() <= std::numeric_limits<std::int32_t>::max()
              ? decode_rows_in<uint32_t>(layout, run, window, spare, rows)
              : decode_rows_in<uint64_t>(layout, run, window, spare, rows);
+}
+
+// By eights, since every store's address depends on all the entries before it.
+int drop_strays(uint32_t* rows, int count, uint32_t spare, std::uint16_t* entries) {
+  static_assert(kMaxRun % kOctet == 0);
+  return vectorized([=] {
+    std::uint8_t keeps[kMaxRun + kOctet];
+    int total = 0;
+    for (int i = 0; i < count; ++i) total += keeps[i] = rows[i] != spare;
+    if (total == 0 || total == count) return total;
+    std::fill_n(keeps + count, kOctet, 0);
+    for (int first = 0, kept = 0; kept < total; first += kOctet) {
+      const unsigned bits = packed(keeps + first);
+      const Places places = kPlacesOfBits[bits] + static_cast<std::uint16_t>(first);
+      std::memcpy(entries + kept, &places, sizeof(places));
+      kept += __builtin_popcount(bits);
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < total; ++i) rows[i] = rows[entries[i]];
+    return total;
+  });
 }
 
 bool decode_target_offsets(const Layout& layout, Run run, int64_t* offsets) {

@@ -15,9 +15,17 @@ class DecodedRun {
     const auto spare = static_cast<uint32_t>(window.size());
     const bool is_bad = decode_rows(layout, run, window, spare, rows);
     met_bad_index |= is_bad;
-    has_strays = is_bad || window.size() < layout.bins.value();
-    count = has_strays ? drop_strays(run.count, spare) : run.count;
+    const bool may_stray = is_bad || window.size() < layout.bins.value();
+    count = may_stray ? drop_strays(rows, run.count, spare, entries) : run.count;
+    has_strays = count < run.count;
     is_streaky = has_streaks(rows, count);
+  }
+
+  // A guess: its rows ascend closely enough for the hardware to fetch them ahead.
+  bool seems_sorted() const {
+    const uint32_t reach = 8 * static_cast<uint32_t>(count);
+    return count > 0 && rows[count / 2] - rows[0] < reach &&
+           rows[count - 1] - rows[count / 2] < reach;
   }
 
   bool met_bad_index = false;
@@ -28,16 +36,6 @@ class DecodedRun {
   std::uint16_t entries[kMaxRun];
 
  private:
-  int drop_strays(int all, uint32_t spare) {
-    int kept = 0;
-    for (int entry = 0; entry < all; ++entry) {
-      const uint32_t row = rows[kept] = rows[entry];
-      entries[kept] = static_cast<std::uint16_t>(entry);
-      kept += row != spare;
-    }
-    return kept;
-  }
-
   int64_t offset_ = -1;
 };
 

@@ -111,7 +111,7 @@ class DirectWorker {
             for (int i = 0; i < kStreak; ++i) add_row(place + i);
           }
         }
-      } else if (length_ > kCachedTableCells) {
+      } else if (length_ > kCachedTableCells && !run_.seems_sorted()) {
         const int ahead = std::min<int>(width == 1 ? kCellsAhead : kCellsAhead / 4, count);
         const auto fetch = [&](int i) {
           prefetch(cells + int64_t{rows[i]} * width, width * int64_t{sizeof(Cell)});
