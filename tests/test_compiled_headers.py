@@ -65,6 +65,16 @@ def test_vector_atomics_begin_with_sm_90(nvcc):
     assert "red.global" not in nvcc(source, "-arch=sm_80").stdout
 
 
+def test_launch_bounds_fit_every_architecture(nvcc, tmp_path):
+    source = """__global__ void TILEOPS_LAUNCH_BOUNDS(32, 64) many_blocks(int* p) { *p = 1; }
+        __global__ void TILEOPS_LAUNCH_BOUNDS(512, 8) many_threads(int* p) { *p = 1; }
+    """
+    asked = re.findall(r"\.minnctapersm (\d+)", nvcc(source, "-arch=sm_90").stdout)
+    assert asked == ["32", "4"]
+    options = ["-std=c++17", "--Werror=all-warnings", f"-I{torch_tileops.include_dir()}"]
+    assert run("nvcc", *options, "-arch=all-major", "-c", "user.cu", cwd=tmp_path).returncode == 0
+
+
 def test_each_order_and_scope_reaches_the_ptx(nvcc):
     orders = {"Relaxed": "relaxed", "Acquire": "acquire", "Release": "release", "AcqRel": "acq_rel"}
     scopes = {"Block": "cta", "Device": "gpu", "System": "sys"}
