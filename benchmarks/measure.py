@@ -46,10 +46,12 @@ class Result:
 
 def relative_error(result: Tensor, expected: Tensor) -> float:
     """In pieces, since a large result leaves no room for its copies in float64."""
-    pieces = (tensor.reshape(-1).split(_COMPARED_AT_ONCE) for tensor in (result, expected))
+    alike = torch.broadcast_tensors(result, expected)  # Flat pieces would hide a wrong shape.
+    pieces = (tensor.reshape(-1).split(_COMPARED_AT_ONCE) for tensor in alike)
     squares = torch.zeros(2, dtype=torch.float64, device=result.device)
     for found, wanted in zip(*pieces, strict=True):
-        squares += torch.stack([(found - wanted.double()).norm(), wanted.double().norm()]) ** 2
+        exact = wanted.double()
+        squares += torch.stack([(found - exact).norm(), exact.norm()]) ** 2
     return float((squares[0] / squares[1].clamp_min(1e-300)).sqrt())
 
 
