@@ -10,6 +10,7 @@ from processes import run
 import torch_tileops
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+OPTIONS = ["-std=c++17", "--Werror=all-warnings", f"-I{torch_tileops.include_dir()}"]
 
 
 @pytest.fixture
@@ -18,8 +19,7 @@ def nvcc(tmp_path):
         (tmp_path / "user.cu").write_text(
             f"#include <tileops/tileops.h>\nusing namespace tileops;\n{source}"
         )
-        options = ["-std=c++17", "--Werror=all-warnings", f"-I{torch_tileops.include_dir()}"]
-        options += more_options
+        options = [*OPTIONS, *more_options]
         return run("nvcc", *options, "-ptx", "-o", "-", "user.cu", cwd=tmp_path, check=check)
 
     return nvcc
@@ -44,8 +44,7 @@ def test_the_host_pass_takes_a_user_s_lambdas_and_constants(nvcc, tmp_path):
           atomic_cas(pointers_to(p, map([](auto x) { return x + 1; }, tile)), 0, tile);
         }"""
     nvcc(source)
-    options = ["-std=c++17", "--Werror=all-warnings", f"-I{torch_tileops.include_dir()}"]
-    assert run("nvcc", *options, "-c", "user.cu", cwd=tmp_path).returncode == 0
+    assert run("nvcc", *OPTIONS, "-c", "user.cu", cwd=tmp_path).returncode == 0
 
 
 def test_the_vendor_s_half_types_are_taken(nvcc):
@@ -71,8 +70,7 @@ def test_launch_bounds_fit_every_architecture(nvcc, tmp_path):
     """
     asked = re.findall(r"\.minnctapersm (\d+)", nvcc(source, "-arch=sm_90").stdout)
     assert asked == ["32", "4"]
-    options = ["-std=c++17", "--Werror=all-warnings", f"-I{torch_tileops.include_dir()}"]
-    assert run("nvcc", *options, "-arch=all-major", "-c", "user.cu", cwd=tmp_path).returncode == 0
+    assert run("nvcc", *OPTIONS, "-arch=all-major", "-c", "user.cu", cwd=tmp_path).returncode == 0
 
 
 def test_each_order_and_scope_reaches_the_ptx(nvcc):
