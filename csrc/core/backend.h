@@ -30,6 +30,9 @@ class Context {
     return {allocate<std::int32_t>(count), false};
   }
 
+  // Frees what was allocated later than `memory`, for the work that is queued from now on.
+  virtual void release_after(const void* memory) = 0;
+
   virtual int threads() const = 0;
   // Runs work(0) to work(workers - 1) on the thread pool.
   virtual void parallel(int workers, const std::function<void(int)>& work) = 0;
@@ -68,11 +71,8 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  // Whether it would group the entries. Otherwise, a call for which needs_counts() holds must bring
-  // them.
-  virtual bool would_group(const Scatter& call, const Context& context) = 0;
   // Entries with a bad index are always left out.
-  virtual Outcome scatter(const Scatter& call, Context& context) = 0;
+  virtual Outcome scatter(Scatter call, Context& context) = 0;
   virtual Outcome gather(const Gather& call, Context& context) = 0;
   // Looks for a bad index in a layout that has only walk axes. Returns the first, or defers it.
   virtual std::optional<BadIndex> check(const Layout& layout, Context& context) = 0;

@@ -27,7 +27,7 @@ struct Scatter {
   Initial initial = Initial::kNothing;
   bool report_bad_index = false;
   bool is_deterministic = false;
-  const int64_t* counts = nullptr;  // Entries per bin, where the back end asks for them.
+  const int64_t* counts = nullptr;  // Entries per bin, from bring_counts().
   int64_t count_stride = 0;         // From one bin to the next.
   // Laid out like the target: an extreme's step, or the totals of kLogSumExp. With those, the
   // target gets the highest values that they are relative to.
@@ -38,6 +38,13 @@ struct Scatter {
 
   bool needs_groups() const {
     return second != nullptr || reduce == Reduce::kLogSumExp || messages.exist();
+  }
+  // Whether the result depends on more than a bin's combined cell can tell.
+  bool needs_counts() const {
+    if (reduce == Reduce::kMean) return true;
+    if (!is_extreme(reduce)) return initial == Initial::kFallback;
+    const bool may_equal_identity = !is_float(values.type) && width_of(values.type) >= 4;
+    return may_equal_identity && initial != Initial::kOperand;
   }
   // Integers and extremes come out the same in any order.
   bool needs_fixed_order() const {

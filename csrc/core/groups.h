@@ -3,6 +3,7 @@
 
 #include "core/layout.h"
 #include "core/numbers.h"
+#include "core/range.h"
 
 namespace torch_tileops {
 
@@ -21,21 +22,12 @@ struct Groups {
 template <class HasOwnGroups>
 Layout by_rows(const Layout& layout, HasOwnGroups has_own_groups) {
   Layout rows = layout;
-  int count = 0;
-  const auto take = [&](auto is_taken) {
-    const int begin = count;
-    int64_t size = 1;
-    for (int axis = 0; axis < layout.inner.end; ++axis) {
-      if (!is_taken(axis >= layout.walk.begin && axis < layout.walk.end, layout.axes[axis]))
-        continue;
-      rows.axes[count++] = layout.axes[axis];
-      size *= layout.axes[axis].size.value();
-    }
-    return AxisGroup{begin, count, Divisor(size)};
-  };
-  rows.outer = take([&](bool walks, const Axis& axis) { return !walks && has_own_groups(axis); });
-  rows.walk = take([](bool walks, const Axis& /*axis*/) { return walks; });
-  rows.inner = take([&](bool walks, const Axis& axis) { return !walks && !has_own_groups(axis); });
+  const auto walks = [&](int axis) { return layout.walk.holds(axis); };
+  const auto is_outer = [&](int axis) { return !walks(axis) && has_own_groups(layout.axes[axis]); };
+  rows.outer = rows.take_axes(0, layout, is_outer);
+  rows.walk = rows.take_axes(rows.outer.end, layout, walks);
+  rows.inner = rows.take_axes(rows.walk.end, layout,
+                              [&](int axis) { return !walks(axis) && !is_outer(axis); });
   return rows;
 }
 
@@ -62,28 +54,6 @@ TILEOPS_HOST_DEVICE int64_t group_of(const Layout& rows, int64_t row) {
   const int64_t bin = rows.bin_at(point);
   return bin == kNoBin ? kNoBin : point.outer * rows.bins.value() + bin;
 }
-
-// How many of the first `count` sorted numbers are below `value`.
-template <class Sorted>
-TILEOPS_HOST_DEVICE int64_t count_below(const Sorted& sorted, int64_t count, int64_t value) {
-  int64_t below = 0;
-  for (int64_t left = count; left > 0;) {
-    const int64_t half = left >> 1;
-    const bool is_below = sorted[below + half] < value;
-    below += is_below ? half + 1 : 0;
-    left = is_below ? left - half - 1 : half;
-  }
-  return below;
-}
-
-template <class Number>
-struct RangeOf {
-  Number begin, end;
-
-  TILEOPS_HOST_DEVICE Number size() const { return end - begin; }
-};
-
-using Range = RangeOf<int64_t>;
 
 // A range with a hole in it.
 template <class Number>

@@ -44,6 +44,7 @@ struct AxisGroup {
   Divisor size;
 
   TILEOPS_HOST_DEVICE int rank() const { return end - begin; }
+  bool holds(int axis) const { return axis >= begin && axis < end; }
 };
 
 // An entry, by its row-major number within each group.
@@ -132,6 +133,19 @@ struct Layout {
       follow(parts[part].size, parts[part].target_stride);
     follow_group(outer);
     return is_flat;
+  }
+
+  // Makes a group, from axes[begin] on, of those axes of `other` whose number is_taken.
+  template <class IsTaken>
+  AxisGroup take_axes(int begin, const Layout& other, IsTaken is_taken) {
+    int end = begin;
+    int64_t size = 1;
+    for (int axis = 0; axis < other.inner.end; ++axis) {
+      if (!is_taken(axis)) continue;
+      axes[end++] = other.axes[axis];
+      size *= other.axes[axis].size.value();
+    }
+    return {begin, end, Divisor(size)};
   }
 
   // Cells are numbered [outer, bin, inner].

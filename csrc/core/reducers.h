@@ -79,14 +79,6 @@ class Extreme {
 // float32 sum from stalling, and counts and sums of bytes exact.
 inline constexpr int64_t kMaxEntriesPerNarrowCell = int64_t{1} << 22;
 
-// Whether the result depends on more than the combined cell can tell.
-inline bool needs_counts(Reduce reduce, Initial initial, DType values) {
-  if (reduce == Reduce::kMean) return true;
-  if (!is_extreme(reduce)) return initial == Initial::kFallback;
-  const bool may_equal_identity = !is_float(values) && width_of(values) >= 4;
-  return may_equal_identity && initial != Initial::kOperand;
-}
-
 inline bool needs_64_bits(const Scatter& call) {
   if (call.values.data == nullptr) return false;
   const int value_width = width_of(call.values.type);

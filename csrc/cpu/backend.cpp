@@ -1,3 +1,4 @@
+#include "core/counts.h"
 #include "cpu/kernels.h"
 #include "cpu/strategy.h"
 
@@ -6,15 +7,12 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  bool would_group(const Scatter& call, const Context& context) override {
-    return cpu::choose(call, context) == Strategy::kGrouped;
-  }
-  Outcome scatter(const Scatter& call, Context& context) override {
-    switch (cpu::choose(call, context)) {
-      case Strategy::kGrouped: return cpu::reduce_groups(call, context);
-      case Strategy::kGlobal: return cpu::reduce_directly(call, context);
-      default: return cpu::reduce_in_tables(call, context);
-    }
+  Outcome scatter(Scatter call, Context& context) override {
+    const Strategy strategy = cpu::choose(call, context);
+    if (strategy == Strategy::kGrouped) return cpu::reduce_groups(call, context);
+    bring_counts(call, *this, context);
+    return strategy == Strategy::kGlobal ? cpu::reduce_directly(call, context)
+                                         : cpu::reduce_in_tables(call, context);
   }
   Outcome gather(const Gather& call, Context& context) override {
     return cpu::gather(call, context);

@@ -20,11 +20,6 @@ struct Run {
   int count;
 };
 
-// Piece `number` of 0..total, cut into lengths of `length`.
-inline Range piece(int64_t total, int64_t length, int64_t number) {
-  return {std::min(number * length, total), std::min((number + 1) * length, total)};
-}
-
 // Share `number` of 0..total, dealt out to `takers`.
 inline Range share(int64_t total, int64_t takers, int64_t number) {
   return piece(total, tileops::div_ceil(total, takers), number);

@@ -1,3 +1,4 @@
+#include "core/counts.h"
 #include "gpu/device.h"
 #include "gpu/kernels.h"
 #include "gpu/runtime.h"
@@ -20,13 +21,9 @@ Partials reduce_in_tables(const Scatter& call, const TableShape& shape, Context&
 
 class GpuBackend final : public Backend {
  public:
-  bool would_group(const Scatter& call, const Context& context) override {
-    return choose(call, limits_of(context), context.forced_strategy()).strategy ==
-           Strategy::kGrouped;
-  }
-
-  Outcome scatter(const Scatter& call, Context& context) override {
+  Outcome scatter(Scatter call, Context& context) override {
     const Choice choice = choose(call, limits_of(context), context.forced_strategy());
+    if (choice.strategy != Strategy::kGrouped) bring_counts(call, *this, context);
     switch (choice.strategy) {
       case Strategy::kGrouped: reduce_groups(call, context); return {"grouped"};
       case Strategy::kTable:
@@ -36,8 +33,9 @@ class GpuBackend final : public Backend {
         finish(call, reduce_by_partition(call, choice.partition, context), context);
         return {"partition"};
       case Strategy::kVector:
-        finish(call, reduce_by_vector_atomics(call, choice.vector, context), context);
-        return {choice.vector.direct ? "vector/direct" : "vector"};
+        finish(call, reduce_by_vector_atomics(call, choice.vector, choice.global, context),
+               context);
+        return {choice.vector.is_direct ? "vector/direct" : "vector"};
       default:
         reduce_in_global_memory(call, choice.global, context);
         return {name_of(choice.global)};

@@ -3,24 +3,15 @@
 
 #include <tileops/tileops.h>
 
-#include "core/reducers.h"
+#include "gpu/table_shape.h"
 
 namespace torch_tileops::gpu {
 
 // Whether atomic_combine on shared memory is an instruction, and not a loop on compare-and-swap.
-template <class Value>
-TILEOPS_DEVICE bool has_shared_atomic(Sum<Value> /*reducer*/) {
-  return std::is_same_v<Value, std::int32_t> || tileops::vendor::adds_any_type_in_shared_memory();
-}
-
-template <class Value>
-TILEOPS_DEVICE bool has_shared_atomic(Product<Value> /*reducer*/) {
-  return false;
-}
-
-template <class Value>
-TILEOPS_DEVICE bool has_shared_atomic(Extreme<Value> /*reducer*/) {
-  return true;
+template <class Reducer>
+TILEOPS_DEVICE bool has_shared_atomic(Reducer /*reducer*/) {
+  constexpr bool kAdds = std::is_same_v<Reducer, Sum<typename Reducer::Value>>;
+  return kHasSharedAtomic<Reducer> || (kAdds && tileops::vendor::adds_any_type_in_shared_memory());
 }
 
 template <class Value, class Cell>

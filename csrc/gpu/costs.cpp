@@ -76,7 +76,7 @@ double atomic_cost(double row_bytes, double all_bytes) {
 }  // namespace
 
 double sort_cost(int64_t entries, int64_t groups) {
-  const int passes = div_ceil(key_bits(groups), kMaxDigitBits);
+  const int passes = sort_passes(groups);
   return kSortStart + kSortPass * passes + real(entries) * kSortEntryAndPass * (passes + 0.5);
 }
 
@@ -96,8 +96,9 @@ double Costs::of(const TableShape& shape) const {
   const int64_t rounds =
       div_ceil<int64_t>(shape.blocks(layout_), int64_t{side_by_side} * limits_.processors);
   const double entries = real(std::min(shape.split_length, layout_.length()) * shape.tile());
-  const bool collides =
-      shape.slots < kBanks * shape.tile() && !shape.is_private() && lacks_atomic();
+  const bool has_atomic =
+      with_reducer(call_, [](auto reducer) { return kHasSharedAtomic<decltype(reducer)>; });
+  const bool collides = shape.slots < kBanks * shape.tile() && !shape.is_private() && !has_atomic;
   const double entry = (shape.reading == Reading::kStrided ? kTableEntry : kPackedEntry) +
                        (collides ? kCollidingEntry / (shape.slots >> shape.tile_shift) : 0);
   const double block = kTableStart + (entries * entry + shape.cells * kTableCell) / shape.threads;
@@ -132,7 +133,7 @@ double Costs::of(const GlobalShape& shape) const {
   return with_counting(1, 3 * kKernelStart + adding + queues + ends);
 }
 
-double Costs::of(const VectorShape& shape) const {
+double Costs::of(const VectorShape& shape, const GlobalShape& global) const {
   const int64_t inner = layout_.inner.size.value();
   const double row_bytes = 16 * real(div_ceil<int64_t>(inner, kValuePack));
   const double bytes = shape.copies * cells_ / real(inner) * row_bytes;
@@ -140,7 +141,7 @@ double Costs::of(const VectorShape& shape) const {
   const double queues = real(layout_.length()) / shape.copies * kQueuedRow +
                         entries_ * kQueuedPack / (shape.copies * cells_);
   const double adding = 3 * kKernelStart + atomics + queues;
-  if (shape.direct) return with_counting(1.25, adding + clearing_and_finishing(*shape.direct));
+  if (shape.is_direct) return with_counting(1.25, adding + clearing_and_finishing(global));
   return with_counting(2.25, adding + kKernelStart +
                                  2 * bytes * (shape.copies + shape.spills) / shape.copies * kByte +
                                  cells_ * kFinishedCell);
@@ -163,14 +164,9 @@ double Costs::clearing_and_finishing(const GlobalShape& shape) const {
   return cells_ * (shape.cell_bytes * kByte + finishing);
 }
 
-// For shared memory.
-bool Costs::lacks_atomic() const {
-  return multiplies(call_.reduce) || (is_float(call_.target.type) && !is_extreme(call_.reduce));
-}
-
 // Only a grouping knows its counts.
 double Costs::with_counting(double launches, double on_gpu) const {
-  if (!needs_counts(call_.reduce, call_.initial, call_.values.type)) return total(launches, on_gpu);
+  if (!call_.needs_counts()) return total(launches, on_gpu);
   return total(launches + 2, on_gpu + 3 * kKernelStart + real(layout_.length()) * kCountedEntry);
 }
 

@@ -22,12 +22,11 @@ class Costs {
   double of(const TableShape& shape) const;
   double of(const PartitionShape& shape) const;
   double of(const GlobalShape& shape) const;
-  double of(const VectorShape& shape) const;
+  double of(const VectorShape& shape, const GlobalShape& global) const;
   double of_grouped() const;
 
  private:
   double clearing_and_finishing(const GlobalShape& shape) const;
-  bool lacks_atomic() const;
   double with_counting(double launches, double on_gpu) const;
 
   const Scatter& call_;

@@ -57,15 +57,11 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, 8)
   const Layout& layout = call.layout;
   const auto [slice, batch] = grid.batches.divide(first_block + block_idx_x());
   const auto [outer, window] = grid.windows.divide(slice);
-  const auto piece = [](int64_t number, uint32_t length, int64_t total) {
-    const auto begin = static_cast<uint32_t>(number) * length;
-    return RangeOf<uint32_t>{begin, minimum(begin + length, static_cast<uint32_t>(total))};
-  };
   auto& copies = *reinterpret_cast<Copies*>(dynamic_shared_memory());
   if (thread_idx_x() == 0) copies.count = 0;
   sync_block();
-  list_copies(layout, piece(batch, grid.batch_steps, layout.length()),
-              piece(window, grid.window_bins, layout.bins.value()), copies, errors);
+  list_copies(layout, piece<uint32_t>(layout.length(), grid.batch_steps, batch),
+              piece<uint32_t>(layout.bins.value(), grid.window_bins, window), copies, errors);
   sync_block();
 
   const auto* table = settled(static_cast<const Unit<Bits>*>(call.target) +

@@ -28,20 +28,14 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
 
 constexpr int kSearchesAtOnce = 4;
 
-// By a search, since filling each gap between keys could leave all the work to one thread. All
-// searches take the same steps, so a thread's loads are in flight together.
+// By a search, since filling each gap between keys could leave all the work to one thread.
 template <class Number>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
     offsets_kernel(KeyedPositions sorted, Numbers offsets, int64_t gap) {
-  using namespace tileops;
   const auto* keys = static_cast<const Number*>(sorted.keys.data);
   for_each_item(gap, [&](int64_t first) {
     const Steps<Number, kSearchesAtOnce> groups(first, gap, sorted.highest_key + 1);
-    auto below = groups.at.full(0);
-    for (auto left = static_cast<Number>(sorted.count); left > 0; left /= 2) {
-      const Number step = left - left / 2;
-      below = select(gather(keys + step - 1, below) < groups.at, below + step, below);
-    }
+    const auto below = count_below(keys, static_cast<Number>(sorted.count), groups.at);
     TILEOPS_UNROLL
     for (int i = 0; i < kSearchesAtOnce; ++i) {
       if (groups.exists[i]) offsets.set(groups.at[i], below[i]);

@@ -23,7 +23,8 @@ Partials reduce_in_strided_tables(const Scatter& call, const TableShape& shape, 
 Partials reduce_in_packed_tables(const Scatter& call, const TableShape& shape, Context& context);
 Partials count_in_tables(const Scatter& call, const TableShape& shape, Context& context);
 Partials reduce_by_partition(const Scatter& call, const PartitionShape& shape, Context& context);
-Partials reduce_by_vector_atomics(const Scatter& call, const VectorShape& shape, Context& context);
+Partials reduce_by_vector_atomics(const Scatter& call, const VectorShape& shape,
+                                  const GlobalShape& global, Context& context);
 void finish(const Scatter& call, const Partials& partials, Context& context);
 void reduce_in_global_memory(const Scatter& call, const GlobalShape& shape, Context& context);
 

@@ -77,8 +77,8 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
     bucket_kernel(const TILEOPS_GRID_CONSTANT PartitionShape shape, Reducer reducer,
                   Partition partition, typename Reducer::Cell* partials) {
   using namespace tileops;
-  const auto bucket = static_cast<int>(
-      count_below(partition.first_tables, shape.buckets + 1, block_idx_x() + 1) - 1);
+  const auto table_number = static_cast<int>(block_idx_x());
+  const int bucket = count_below(partition.first_tables, shape.buckets + 1, table_number + 1) - 1;
   if (bucket == shape.buckets) return;
   const Segments segments(shape, partition, bucket);
   const uint32_t rounds = segments.rounds();

@@ -146,12 +146,12 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kMaxThreads, 1)
 
 // A block needs a thread for each digit, and gains from more only if there is much to do.
 template <class Number>
-int choose_threads(int64_t count, int bits, const DeviceLimits& limits) {
+int choose_threads(int64_t count, int64_t highest_key, const DeviceLimits& limits) {
   constexpr int kFewer = kMaxThreads / 2;
   if (TileSorter<Number>::shared_bytes(kRoundsWorthMostThreads, kMaxThreads, limits.wave_size) >
       limits.shared_bytes)
     return kFewer;
-  const bool saves_a_pass = div_ceil(bits, kMaxDigitBits) < div_ceil(bits, kMaxDigitBits - 1);
+  const bool saves_a_pass = sort_passes(highest_key) < sort_passes(highest_key, kMaxDigitBits - 1);
   return saves_a_pass || count > int64_t{kRoundsWorthMostThreads} * kFewer * limits.processors
              ? kMaxThreads
              : kFewer;
@@ -177,15 +177,14 @@ template <class Number>
 void sort_as(KeyedPositions& pairs, Context& context) {
   const Launcher launcher(context);
   const DeviceLimits& limits = launcher.limits();
-  const int bits = key_bits(pairs.highest_key);
-  const int threads = choose_threads<Number>(pairs.count, bits, limits);
+  const int threads = choose_threads<Number>(pairs.count, pairs.highest_key, limits);
 
   Sort<Number> sort = {};
   cut_into_tiles(sort, pairs.count, threads, limits);
   const int spans = div_ceil(sort.tiles.count, sort.tiles_per_span);
   sort.teams = div_ceil(spans, kTeam);
-  sort.passes = div_ceil(bits, __builtin_ctz(threads));
-  sort.digit_bits = div_ceil(bits, sort.passes);
+  sort.passes = sort_passes(pairs.highest_key, __builtin_ctz(threads));
+  sort.digit_bits = div_ceil(key_bits(pairs.highest_key), sort.passes);
 
   sort.keys[0] = static_cast<Number*>(pairs.keys.data);
   sort.keys[1] = context.allocate<Number>(pairs.count);

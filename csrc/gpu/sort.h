@@ -10,6 +10,10 @@ inline constexpr int kMaxDigitBits = 9;
 
 inline int key_bits(int64_t highest_key) { return 64 - __builtin_clzll(highest_key | 1); }
 
+inline int sort_passes(int64_t highest_key, int digit_bits = kMaxDigitBits) {
+  return tileops::div_ceil(key_bits(highest_key), digit_bits);
+}
+
 struct KeyedPositions {
   Numbers keys;
   Numbers positions;  // Only once sorted.

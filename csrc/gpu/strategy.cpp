@@ -83,10 +83,9 @@ GlobalShape fit_global(const Scatter& call) {
   shape.is_wide = !shape.fits_32_bits || target_bytes == 8 || needs_room;
   shape.cell_bytes = needs_64_bits(call) || (shape.is_wide && !is_extreme(call.reduce)) ? 8 : 4;
   if (call.initial == Initial::kNothing) {
-    shape.is_plain = shape.is_flat && !needs_counts(call.reduce, call.initial, call.values.type);
+    shape.is_plain = shape.is_flat && !call.needs_counts();
     if (shape.is_flat && shape.cell_bytes == target_bytes) shape.cells = Cells::kInTarget;
-  } else if (!needs_counts(call.reduce, call.initial, call.values.type) &&
-             layout.entries() < layout.cells() / kCellsPerReachedOne) {
+  } else if (!call.needs_counts() && layout.entries() < layout.cells() / kCellsPerReachedOne) {
     shape.cells = Cells::kReached;
   }
   shape.finishes =
@@ -155,10 +154,10 @@ Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Str
   }
   if (const auto vector = fit_vector(call)) {
     const auto offer_vector = [&](const VectorShape& shape) {
-      if (offer(Strategy::kVector, costs.of(shape))) choice.vector = shape;
+      if (offer(Strategy::kVector, costs.of(shape, choice.global))) choice.vector = shape;
     };
     offer_vector(*vector);
-    if (fits_direct_vectors(call.layout, choice.global)) offer_vector({1, 0, choice.global});
+    if (fits_direct_vectors(call.layout, choice.global)) offer_vector({1, 0, /*is_direct=*/true});
   }
   return choice;
 }

@@ -52,10 +52,9 @@ struct GlobalShape {
 };
 
 struct VectorShape {
-  int copies = 1;  // A power of two, like the next unless it is 0.
-  int spills = 0;  // More copies, which take the sums of crowded bins.
-  // If given, the one copy is cleared and finished as in Strategy::kGlobal.
-  std::optional<GlobalShape> direct;
+  int copies = 1;          // A power of two, like the next unless it is 0.
+  int spills = 0;          // More copies, which take the sums of crowded bins.
+  bool is_direct = false;  // Whether the one copy lies, and is finished, as the GlobalShape says.
 };
 
 struct Choice {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/calls.h"
+#include "core/reducers.h"
 #include "gpu/limits.h"
 
 namespace torch_tileops::gpu {
@@ -19,6 +19,11 @@ inline constexpr int kValuePack = 4;
 inline constexpr int kCountPackBytes = 16;
 inline constexpr int kMaxTableThreads = 1024;
 inline constexpr int kBanks = 32;  // of shared memory, at either wave width
+
+// Whether every GPU has an instruction that combines a reducer's cells in shared memory.
+template <class Reducer>
+inline constexpr bool kHasSharedAtomic = std::is_same_v<Reducer, Sum<std::int32_t>> ||
+                                         std::is_same_v<Reducer, Extreme<typename Reducer::Value>>;
 
 // How the blocks of a table strategy divide a scatter. A block takes one outer slice, a tile of
 // inner columns, a window of bins and a split of the walk, and reduces them in shared memory.

@@ -83,7 +83,7 @@ TILEOPS_DEVICE void for_each_pack(const Scatter& call, const Sums& sums, ErrorSi
 // Even a zero would flush a subnormal sum, so tiny values wait until the others are in.
 template <bool kIsPacked>
 __global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, Launcher::kResidentBlocks)
-    vector_kernel(Phases phases, const TILEOPS_GRID_CONSTANT Scatter call, GlobalShape direct,
+    vector_kernel(Phases phases, const TILEOPS_GRID_CONSTANT Scatter call, GlobalShape global,
                   Sums sums, ErrorSink errors) {
   using namespace tileops;
   if (phases.enter(kClear)) {
@@ -113,29 +113,30 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, Launcher::kResiden
       }
     });
   }
-  if (phases.enter(kFinish)) finish_cells(call, Sum<float>{}, direct, sums.cells);
+  if (phases.enter(kFinish)) finish_cells(call, Sum<float>{}, global, sums.cells);
 }
 
 }  // namespace
 
-Partials reduce_by_vector_atomics(const Scatter& call, const VectorShape& shape, Context& context) {
+Partials reduce_by_vector_atomics(const Scatter& call, const VectorShape& shape,
+                                  const GlobalShape& global, Context& context) {
   const Layout& layout = call.layout;
   const Divisor packs(tileops::div_ceil<int64_t>(layout.inner.size.value(), kValuePack));
   const Divisor gap(tileops::div_ceil<int64_t>(layout.length(), kStepsInFlight));
   const int64_t pitch = packs.value() * kValuePack;
   const int64_t length = layout.outer.size.value() * layout.bins.value() * pitch;
   const int64_t count = (shape.copies + shape.spills) * length;
-  float* cells = shape.direct ? place_cells<float>(call, *shape.direct, context)
-                              : context.allocate<float>(count);
+  float* cells =
+      shape.is_direct ? place_cells<float>(call, global, context) : context.allocate<float>(count);
   const Sums sums = {
       cells, length, shape.copies, shape.spills, packs, gap, context.allocate<uint32_t>(1)};
   const Launcher launcher(context);
   launcher.run_phases_over(
-      shape.direct && shape.direct->finishes ? kFinish : kAddTiny,
+      shape.is_direct && global.finishes ? kFinish : kAddTiny,
       std::max(layout.outer.size.value() * gap.value() * packs.value(), count / kCellsInFlight),
       moves_in_packs(layout, kValues, call.values) ? vector_kernel<true> : vector_kernel<false>, 0,
-      call, shape.direct.value_or(GlobalShape{}), sums, launcher.errors(call.report_bad_index));
-  return {shape.direct ? nullptr : cells, shape.copies + shape.spills, pitch};
+      call, global, sums, launcher.errors(call.report_bad_index));
+  return {shape.is_direct ? nullptr : cells, shape.copies + shape.spills, pitch};
 }
 
 }  // namespace torch_tileops::gpu

@@ -80,6 +80,10 @@ void CallContext::run_check(const std::function<std::optional<BadIndex>()>& chec
   if (!if_errors_are_synchronous(run)) run();
 }
 
+void CallContext::release_after(const void* memory) {
+  while (workspace_.back().get() != memory) workspace_.pop_back();
+}
+
 int CallContext::threads() const { return at::in_parallel_region() ? 1 : at::get_num_threads(); }
 
 void CallContext::parallel(int workers, const std::function<void(int)>& work) {

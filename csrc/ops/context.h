@@ -19,7 +19,6 @@ class CallContext final : public Context {
   Backend& backend() const { return backend_; }
   // Contiguous, and left as it is even where PyTorch would fill it with NaN.
   at::Tensor empty(c10::SymIntArrayRef shape, at::ScalarType type) const;
-  void release_workspace() { workspace_.clear(); }
   void record(const Outcome& outcome) const;
   // What a back end returns in place of deferring it.
   void raise_if_found(const std::optional<BadIndex>& fault) const;
@@ -30,6 +29,7 @@ class CallContext final : public Context {
   // Runs a kernel that may find a fault, and raises that as early as is wanted.
   void run_check(const std::function<std::optional<BadIndex>()>& check) const;
 
+  void release_after(const void* memory) override;
   int threads() const override;
   void parallel(int workers, const std::function<void(int)>& work) override;
   int device() const override;

@@ -71,7 +71,6 @@ RawAxes raw_axes(const Shapes& shapes, TensorList index, const Operands& operand
       const int64_t binned_axis =
           axis < shapes.dim ? axis : axis - shapes.entry_axes + std::ssize(index);
       raw.stride[kTarget] = reals * stride_of(operands.target, binned_axis);
-      raw.stride[kCounts] = stride_of(operands.counts, binned_axis);
     }
     if (operands.result != nullptr) raw.stride[kResult] = stride_of(operands.result, axis);
     if (operands.messages != nullptr) follow_messages(raw, axis, shapes.dim, operands);
@@ -257,14 +256,6 @@ Layout describe_index(const Shapes& shapes, TensorList index) {
   RawAxes axes = raw_axes(own, index, {});
   for (RawAxis& axis : axes) axis.is_reduced = true;
   return lay_out(std::move(axes), own, index, {});
-}
-
-Shapes without_constant_axes(const Shapes& shapes, TensorList index) {
-  Shapes result = shapes;
-  for (int64_t axis = 0; axis < std::ssize(shapes.entries); ++axis) {
-    if (!shapes.is_reduced(axis) && !moves_index(shapes, index, axis)) result.entries[axis] = 1;
-  }
-  return result;
 }
 
 Buffer buffer_of(const Tensor& tensor) {

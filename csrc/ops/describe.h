@@ -14,12 +14,11 @@ struct MessageOperands {
   bool is_transposed;
 };
 
-// Any of them may be absent. `values` and `result` are shaped like the entries, the others like the
+// Any of them may be absent. `values` and `result` are shaped like the entries, `target` like the
 // bins. With `messages`, `values` has the axes that their source index picks from.
 struct Operands {
   const Tensor* values = nullptr;
   const Tensor* target = nullptr;
-  const Tensor* counts = nullptr;
   const Tensor* result = nullptr;
   bool splits_complex = false;  // Whether a complex element is a row of two reals.
   bool keeps_order = false;     // Whether steps must be numbered row-major, whatever the strides.
@@ -31,9 +30,6 @@ Layout describe(const Shapes& shapes, TensorList index, const Operands& operands
 
 // The index by itself, as a back end's check takes it.
 Layout describe_index(const Shapes& shapes, TensorList index);
-
-// `shapes` without the axes along which only the values change: those share their counts.
-Shapes without_constant_axes(const Shapes& shapes, TensorList index);
 
 // The lanes of an atomic call, in row-major order. `expected` and `mask` may be undefined.
 Layout describe_lanes(const Shape& lanes, const Tensor& target, TensorList index,

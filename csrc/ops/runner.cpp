@@ -2,7 +2,6 @@
 
 #include <limits>
 
-#include "core/reducers.h"
 #include "ops/arguments.h"
 #include "ops/index_errors.h"
 
@@ -69,22 +68,13 @@ void Runner::scatter(const Tensor& values, const Tensor& target, Reduction reduc
   call.second = second.defined() ? second.mutable_data_ptr() : nullptr;
   call.groups = groups_;
 
-  Operands operands = {.values = if_defined(values),
-                       .target = &target,
-                       .splits_complex = target.is_complex(),
-                       .keeps_order = second.defined() && is_extreme(call.reduce),
-                       .messages = messages};
+  const Operands operands = {.values = if_defined(values),
+                             .target = &target,
+                             .splits_complex = target.is_complex(),
+                             .keeps_order = second.defined() && is_extreme(call.reduce),
+                             .messages = messages};
   if (messages != nullptr) call.messages = describe_messages(shapes_, operands);
   call.layout = describe(shapes_, index_, operands);
-  Tensor counts;
-  if (needs_counts(call.reduce, call.initial, call.values.type) &&
-      !backend_.would_group(call, context_)) {
-    counts = count_entries();
-    call.counts = counts.const_data_ptr<int64_t>();
-    call.count_stride = counts.stride(shapes_.dim + std::ssize(index_) - 1);
-    operands.counts = &counts;
-    call.layout = describe(shapes_, index_, operands);
-  }
   conclude(backend_.scatter(call, context_));
 }
 
@@ -109,17 +99,6 @@ void Runner::group(const Tensor& order, const Tensor& offsets) {
   }
   conclude(backend_.group(describe(shapes_, index_, {}), {numbers_of(order), numbers_of(offsets)},
                           must_check_, context_));
-}
-
-Tensor Runner::count_entries() {
-  const Shapes shapes = without_constant_axes(shapes_, index_);
-  Tensor counts = context_.empty(shapes.binned(), at::kLong);
-  Scatter call;
-  call.target = buffer_of(counts);
-  call.layout = describe(shapes, index_, {nullptr, &counts});
-  backend_.scatter(call, context_);
-  context_.release_workspace();
-  return counts;
 }
 
 void Runner::conclude(const Outcome& outcome) {

@@ -32,7 +32,6 @@ class Runner {
   void group(const Tensor& order, const Tensor& offsets);
 
  private:
-  Tensor count_entries();
   void conclude(const Outcome& outcome);
 
   CallContext context_;
