@@ -11,46 +11,51 @@ namespace {
 
 using tileops::div_ceil;
 
-// Fitted on an H100, to the time of every strategy in 1,000 cases of benchmarks/sweep.py, seeds 1
-// to 5. So they allow for that mix of skews. A figure is for all processors, unless it says not.
-constexpr double kCall = 4500;    // on the host
-constexpr double kLaunch = 3200;  // likewise, with an allocation
-constexpr double kKernelStart = 2700;
-constexpr double kFinishedCell = 0.0086;
-constexpr double kPlainCell = 0.00085;
-constexpr double kCountedEntry = 0.0035;
+// Fitted on an H100, to the time of every strategy in the named benchmarks and in 3,200 cases of
+// benchmarks/sweep.py. So they allow for that mix of skews. A figure is for all processors, unless
+// it says not.
+constexpr double kCall = 7000;    // on the host
+constexpr double kLaunch = 5000;  // likewise, with an allocation
+constexpr double kKernelStart = 1900;
+constexpr double kFinishedCell = 0.013;
+constexpr double kPlainCell = 0.0034;
+constexpr double kCountingStart = 12000;
+constexpr double kCountedEntry = 0.0026;
 
-constexpr double kTableStart = 1600;  // of one block
-constexpr double kTableEntry = 160;   // of one thread, like the next three
-constexpr double kPackedEntry = 130;
-constexpr double kCollidingEntry = 61;  // more, if floats have fewer slots than a wave has lanes
-constexpr double kTableCell = 590;
+constexpr double kTableStart = 2600;  // of one block
+constexpr double kTableEntry = 180;   // of one thread, like the next three
+constexpr double kPackedEntry = 160;
+constexpr double kCollidingEntry = 120;  // more, if floats have fewer slots than a wave has lanes
+constexpr double kTableCell = 610;
 constexpr double kShortestRead = 15;  // bytes
 
-constexpr double kGlobalEntry = 0.0048;
-constexpr double kIntegerEntry = -0.0019;  // more, in a sum
-constexpr double kQueuedEntry = 0.1;       // more, if all have one cell
-constexpr double kAtomicRow = 0.01;        // at least
-constexpr double kAtomicByte = 0.0011;
-constexpr double kMissedRow = 0.0031;
-constexpr double kMissedByte = 0.0013;
-// Beside a sum's atomic.
-constexpr double kProductTrips = 2.8;
-constexpr double kExtremeTrips = 0.52;
-constexpr double kVectorTrips = 0.68;
-constexpr double kQueuedPack = 7.1;
-constexpr double kQueuedRow = 0.039;  // in one copy of the cells
+constexpr double kPhasesStart = 11000;
+constexpr double kGlobalEntry = 0.0027;  // at least
+constexpr double kCachedEntry = 0.0048;  // likewise
+constexpr double kQueuedStep = 3.5;      // in a bin of average load, with no cache
+constexpr double kAtomicRow = 0.01;      // at least
+constexpr double kAtomicByte = 0.0012;
+constexpr double kMissedRow = 0.0035;
+constexpr double kMissedByte = 0.001;
+// Beside a float sum's atomic.
+constexpr double kIntegerTrips = 0.56;
+constexpr double kProductTrips = 4;
+constexpr double kExtremeTrips = 0.78;
+constexpr double kVectorTrips = 0.88;
+constexpr double kQueuedPack = 12;
+constexpr double kQueuedRow = 0.038;  // in one copy of the cells
 
-constexpr double kPartitionStart = 53000;
-constexpr double kPartitionEntry = 0.0074;
+constexpr double kPartitionStart = 41000;
+constexpr double kPartitionEntry = 0.0086;
 constexpr double kUnpackedEntry = 0.02;
 
-constexpr double kSortStart = 9000;
-constexpr double kSortPass = 4500;
-constexpr double kSortEntryAndPass = 0.016;
-constexpr double kScatteredRow = 0.0081;
-constexpr double kGroupedEntry = 0.00089;  // of one thread's columns
-constexpr double kGroupThread = 0.01;
+constexpr double kSortStart = 14000;
+constexpr double kSortEntryAndPass = 0.018;
+constexpr double kGroupedStart = 9700;
+constexpr double kLadderLevel = 11000;
+constexpr double kScatteredRow = 0.014;
+constexpr double kGroupedEntry = 0.00073;  // of one thread's columns
+constexpr double kGroupThread = 0.013;
 
 // The host and the GPU work side by side. The faster of them still counts a little, since the
 // program has other work for it.
@@ -76,8 +81,7 @@ double atomic_cost(double row_bytes, double all_bytes) {
 }  // namespace
 
 double sort_cost(int64_t entries, int64_t groups) {
-  const int passes = sort_passes(groups);
-  return kSortStart + kSortPass * passes + real(entries) * kSortEntryAndPass * (passes + 0.5);
+  return kSortStart + real(entries) * kSortEntryAndPass * (sort_passes(groups) + 0.5);
 }
 
 Costs::Costs(const Scatter& call, const DeviceLimits& limits)
@@ -120,17 +124,16 @@ double Costs::of(const PartitionShape& shape) const {
 
 double Costs::of(const GlobalShape& shape) const {
   const double run = real(run_length(layout_));
-  const double trips = multiplies(call_.reduce)   ? kProductTrips
-                       : is_extreme(call_.reduce) ? kExtremeTrips
-                                                  : 1;
+  const double trips = multiplies(call_.reduce)      ? kProductTrips
+                       : is_extreme(call_.reduce)    ? kExtremeTrips
+                       : is_float(call_.target.type) ? 1
+                                                     : kIntegerTrips;
   const double atomics =
       entries_ / run * atomic_cost(run * shape.cell_bytes, cells_ * shape.cell_bytes);
   const double ends = shape.cells == Cells::kReached ? 2 * atomics : clearing_and_finishing(shape);
-  const double queues = entries_ * kQueuedEntry / std::max(cells_, real(kBanks));
-  const bool adds_integers = call_.reduce == Reduce::kSum && !is_float(call_.target.type);
-  const double adding = std::max(trips * atomics, entries_ * kGlobalEntry) +
-                        (adds_integers ? entries_ * kIntegerEntry : 0);
-  return with_counting(1, 3 * kKernelStart + adding + queues + ends);
+  const double reading = entries_ * (shape.caches ? kCachedEntry : kGlobalEntry);
+  const double queues = shape.caches ? 0 : entries_ / cells_ * kQueuedStep;
+  return with_counting(1, kPhasesStart + std::max(trips * atomics, reading) + queues + ends);
 }
 
 double Costs::of(const VectorShape& shape, const GlobalShape& global) const {
@@ -140,7 +143,7 @@ double Costs::of(const VectorShape& shape, const GlobalShape& global) const {
   const double atomics = entries_ / real(inner) * atomic_cost(row_bytes, bytes) * kVectorTrips;
   const double queues = real(layout_.length()) / shape.copies * kQueuedRow +
                         entries_ * kQueuedPack / (shape.copies * cells_);
-  const double adding = 3 * kKernelStart + atomics + queues;
+  const double adding = kPhasesStart + atomics + queues;
   if (shape.is_direct) return with_counting(1.25, adding + clearing_and_finishing(global));
   return with_counting(2.25, adding + kKernelStart +
                                  2 * bytes * (shape.copies + shape.spills) / shape.copies * kByte +
@@ -151,11 +154,14 @@ double Costs::of_grouped() const {
   const Layout rows = by_rows(layout_);
   const int64_t run = run_length(rows);
   const bool has_packs = is_float(call_.values.type) && width_ < 8 && run % kValuePack == 0;
-  const double threads = cells_ * kGroupThread + entries_ * kGroupedEntry;
-  const double reduction = entries_ * width_ * std::max(kByte, kScatteredRow / real(run * width_)) +
-                           threads / (has_packs ? kValuePack : 1);
-  if (call_.groups.exist()) return total(3, 3 * kKernelStart + reduction);
-  return total(6, 3 * kKernelStart + sort_cost(row_count(rows), group_count(rows)) + reduction);
+  const double threads =
+      (cells_ * kGroupThread + entries_ * kGroupedEntry) / (has_packs ? kValuePack : 1);
+  const double memory = entries_ * std::max(width_ * kByte, kScatteredRow / real(run));
+  const int levels = ladder_for(rows).levels();
+  // Instructions and memory overlap, but not wholly.
+  const double reduction = kGroupedStart + levels * kLadderLevel + std::hypot(threads, memory);
+  if (call_.groups.exist()) return total(1 + levels, reduction);
+  return total(4 + levels, sort_cost(row_count(rows), group_count(rows)) + reduction);
 }
 
 double Costs::clearing_and_finishing(const GlobalShape& shape) const {
@@ -167,7 +173,7 @@ double Costs::clearing_and_finishing(const GlobalShape& shape) const {
 // Only a grouping knows its counts.
 double Costs::with_counting(double launches, double on_gpu) const {
   if (!call_.needs_counts()) return total(launches, on_gpu);
-  return total(launches + 2, on_gpu + 3 * kKernelStart + real(layout_.length()) * kCountedEntry);
+  return total(launches + 2, on_gpu + kCountingStart + real(layout_.length()) * kCountedEntry);
 }
 
 }  // namespace torch_tileops::gpu

@@ -133,18 +133,17 @@ Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Str
     choice.strategy = strategy;
     return true;
   };
-  // A small call cannot spare the time to look at them all.
-  const auto is_settled = [&] { return lowest <= Costs::of_two_launches(); };
   const auto offer_table = [&](Walk walk) {
     const auto table = choose_table(call, limits, walk);
     if (table && offer(Strategy::kTable, costs.of(*table))) choice.table = *table;
   };
   offer_table(Walk::kWhole);
-  if (!is_settled() && !call.needs_fixed_order()) {
+  if (!call.needs_fixed_order()) {
     choice.global = fit_global(call);
     offer(Strategy::kGlobal, costs.of(choice.global));
   }
-  if (is_settled()) return choice;
+  // A small call cannot spare the time to look at them all.
+  if (lowest <= Costs::of_two_launches()) return choice;
   offer_table(Walk::kSplit);
   if (call.values.data != nullptr) offer(Strategy::kGrouped, costs.of_grouped());
   if (call.needs_fixed_order()) return choice;
