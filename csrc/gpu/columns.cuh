@@ -149,17 +149,25 @@ class Columns {
     }
     const char* origin = settled(call_.values.as<const char>() + first_element * width_of(type));
     const auto places = Tile<int, kCount>::iota();
+    const auto left_after = [&](int done) {
+      return (done < loose.head ? loose.head : loose.count) - done;
+    };
+    const auto list_after = [&](int done) {
+      return tileops::gather(list_.numbers + loose[done], places, places < left_after(done),
+                             uint32_t{kLost<uint32_t>});
+    };
+    // With registers to spare, the next round's numbers travel beside this round's rows.
+    auto ahead = kIsLight ? list_after(0) : Tile<uint32_t, kCount>{};
     TILEOPS_NO_UNROLL
     for (int done = 0; done < loose.count;) {
-      const int left = (done < loose.head ? loose.head : loose.count) - done;
       const uint32_t place = loose[done];
-      const auto steps =
-          tileops::gather(list_.numbers + place, places, places < left, uint32_t{kLost<uint32_t>}) -
-          first_row;
+      const auto steps = (kIsLight ? ahead : list_after(done)) - first_row;
       const auto row_at = [&](int i) {
         return origin + uint64_t{tileops::minimum(steps[i], list_.limit - 1)} * list_.stride;
       };
       const auto rows = load_packs<Value, kPack>(type, row_at, Mask<kCount>::full(true));
+      done += tileops::minimum(left_after(done), kCount);
+      if constexpr (kIsLight) ahead = list_after(done);
       auto factors = Tile<Value, kCount>::full(1);
       if constexpr (kWeighs) {
         const Value* weights = settled(static_cast<const Value*>(list_.weights) + head +
@@ -172,7 +180,6 @@ class Columns {
         add(kWeighs ? rows[i] * factors[i] : rows[i], steps[i]);
         ++count_;
       }
-      done += tileops::minimum(left, kCount);
     }
   }
 

@@ -10,8 +10,9 @@
 
 namespace torch_tileops::gpu {
 
-// Small, since a block holds its registers until its longest group is done.
-inline constexpr int kRowThreads = 64;
+// A block holds its registers until its longest group is done. So it has only half as many, unless
+// one group fills it.
+inline constexpr int kMaxRowThreads = 128;
 
 // Threads are numbered [slab, task, pack of the slab].
 struct RowGrid {
@@ -21,8 +22,8 @@ struct RowGrid {
 };
 
 template <class Collector, int kPack, class Number>
-__global__ void TILEOPS_LAUNCH_BOUNDS(kRowThreads,
-                                      (Columns<Collector, kPack, Number>::kIsLight ? 20 : 14))
+__global__ void TILEOPS_LAUNCH_BOUNDS(kMaxRowThreads,
+                                      (Columns<Collector, kPack, Number>::kIsLight ? 10 : 7))
     rows_kernel(int64_t first_block, const TILEOPS_GRID_CONSTANT Scatter call, Collector collector,
                 RowList list, Ladder ladder, RowGrid grid, Chunks<typename Collector::State> chunks,
                 ErrorSink errors) {
@@ -31,9 +32,11 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kRowThreads,
 
   const auto item = grid.packs.divide(static_cast<Number>(own_item(first_block)));
   const auto in_slab = grid.tasks.divide(static_cast<Number>(item.quotient));
-  const auto slab = static_cast<Number>(in_slab.quotient),
+  const auto turn = static_cast<Number>(in_slab.quotient),
              number = static_cast<Number>(in_slab.remainder);
-  if (slab >= static_cast<Number>(grid.slabs)) return;
+  if (turn >= static_cast<Number>(grid.slabs)) return;
+  // The chunks end with the slab that the groups begin with, which is then in the cache.
+  const Number slab = is_last ? turn : grid.slabs - 1 - turn;
   const Task task =
       is_last ? Task::of_group(call.layout, call.groups, number)
               : Task::of_chunk(call.layout, call.groups, ladder.rows_of(grid.level, number));
@@ -72,13 +75,14 @@ void reduce_rows(const Collector& collector, const Scatter& call, const RowList&
   }
   const int64_t packs = inner / kPack;
   const int slabs = slabs_for(call, packs, context.forced_strategy());
+  const int threads = packs / slabs >= kMaxRowThreads ? kMaxRowThreads : kMaxRowThreads / 2;
   for (int level = 1; level <= ladder.levels() + 1; ++level) {
     const int64_t tasks = level > ladder.levels() ? group_count(layout) : ladder.size(level);
     const RowGrid grid = {level, slabs, Divisor(tasks), Divisor(packs / slabs)};
     // Few tasks need the level below, so the others fill the GPU while that one ends.
     (level > 1 ? launcher.early() : launcher)
-        .run_blocks(tileops::div_ceil<int64_t>(tasks * packs, kRowThreads),
-                    rows_kernel<Collector, kPack, Number>, kRowThreads, 0, call, collector, list,
+        .run_blocks(tileops::div_ceil<int64_t>(tasks * packs, threads),
+                    rows_kernel<Collector, kPack, Number>, threads, 0, call, collector, list,
                     ladder, grid, chunks, launcher.errors(true));
   }
 }
