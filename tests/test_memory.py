@@ -12,6 +12,7 @@ import torch
 from strategies import FAMILIES, forced, last_strategy
 
 import torch_tileops as t
+from benchmarks.timing import workspace_bytes
 
 IN_PLACE = {
     "sum": lambda target, index, x: t.scatter_reduce_(target, 0, index, x, "sum"),
@@ -54,6 +55,22 @@ def test_whichever_allocation_fails_the_target_is_unchanged(device, guarded_memo
                 guarded_memory.fail_after(-1)
     assert allocations > 0 or last_strategy().startswith("table/")  # a small one needs no memory
     assert torch.equal(target, expected)
+
+
+def test_a_mean_frees_the_workspace_of_its_counting(device):
+    bins = 20_000
+    index, x = torch.randint(bins, (200_000,), device=device), torch.rand(200_000, device=device)
+    with forced("partition"):
+        counting, summing, averaging = (
+            workspace_bytes(call, device)
+            for call in (
+                lambda: t.bincount(index, bins),
+                lambda: t.scatter(x, index, 0, bins),
+                lambda: t.scatter(x, index, 0, bins, "mean"),
+            )
+        )
+    assert min(counting, summing) > 4 * bins
+    assert averaging < max(counting, summing) + 9 * bins
 
 
 TOO_LARGE = {

@@ -6,7 +6,7 @@ import pytest
 import reference
 import torch
 from reference import assert_matches, random_values, short_name
-from strategies import forced, last_strategy
+from strategies import FAMILIES, forced, last_strategy
 
 from torch_tileops import (
     atomic_add,
@@ -135,6 +135,18 @@ def test_subnormal_sums_are_kept(device, case):
     index = skewed_index("zipf", case.index, case.bins, device)
     result = scatter(src, index, case.dim, case.bins)
     assert_matches(result, reference.scatter(src, index, case.dim, case.bins), exact=True)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("memory_order", [(0, 1, 2, 3, 4), (4, 1, 2, 0, 3), (2, 3, 0, 4, 1)])
+def test_a_mean_counts_along_the_axes_that_move_the_index(
+    device, guarded_memory, family, memory_order
+):
+    src = torch.empty_permuted((2, 3, 50, 2, 3), memory_order, device=device).uniform_()
+    index = skewed_index("half_bad", (2, 1, 50, 1, 3), 9, device)
+    with forced(family):
+        result = scatter(src, index, 2, 9, "mean", out_of_range="skip")
+    assert_matches(result, reference.scatter(src, index, 2, 9, "mean"))
 
 
 @pytest.mark.parametrize(("reduce", "include_self"), [("mean", True), ("amin", False)])
