@@ -106,6 +106,8 @@ ROW_VARIANTS = [
     Case("graph16", replace(ARXIV, length=2**24, width=16)),
     Case("graph32", replace(ARXIV, length=2**23, width=32)),
     Case("points_zipf", replace(ARXIV, skew="zipf", length=2**24, width=4)),
+    Case("arxiv_planning", ARXIV_GRAPH.planning),
+    Case("planning32m", Graph(2**25, 2**21, 1).planning),
     Case("gather1", Graph(N, 1000, 1).gather),
     Case("gather16", Graph(2**24, 169_343, 16).gather),
 ]

@@ -43,6 +43,16 @@ class Graph:
             },
         )
 
+    def planning(self, share: float, device: torch.device) -> Workload:
+        narrow, nodes = self.draw(share, device)
+        return Workload(
+            ours=lambda: torch_tileops.plan(narrow, nodes).order,
+            inputs=(narrow,),
+            expected=lambda: narrow.argsort(stable=True),
+            tolerance=0,
+            peers=lambda: {"sort": lambda: narrow.argsort(stable=True)},
+        )
+
     def max_training(self, share: float, device: torch.device) -> Workload:
         """The maxima, and then the gradient, which is the result."""
         narrow, nodes = self.draw(share, device)
