@@ -88,9 +88,11 @@ TILEOPS_ON_TILES(shift_right, tileops::map, shift_right(x, y))
 TILEOPS_ON_TILES(shift_right_logical, tileops::map, shift_right_logical(x, y))
 
 // So does each side of a comparison, which gives a tile of bool.
+// NOLINTBEGIN(bugprone-macro-parentheses): an operator takes none
 #define TILEOPS_COMPARE_TILES(op)             \
   TILEOPS_ON_TILES(operator op, tileops::map, \
                    detail::compare([](auto p, auto q) { return p op q; }, x, y))
+// NOLINTEND(bugprone-macro-parentheses)
 
 TILEOPS_COMPARE_TILES(==)
 TILEOPS_COMPARE_TILES(!=)
