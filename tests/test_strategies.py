@@ -161,7 +161,7 @@ def test_into_a_target(device, case, reduce, include_self):
     assert_matches(result, reference.scatter_reduce(*arguments, include_self))
 
 
-@pytest.mark.parametrize("run", [3, 9, 130, 700])
+@pytest.mark.parametrize("run", [2, 3, 9, 130, 700])
 @pytest.mark.parametrize("offset", [0, 1])
 def test_partitioning_merges_runs_of_a_bin(device, offset, run):
     index = skewed_index("half_bad", (40_000 // run,), 70_000, device).repeat_interleave(run)
@@ -170,6 +170,18 @@ def test_partitioning_merges_runs_of_a_bin(device, offset, run):
     with forced("partition"):
         result = scatter(src, index[offset:], 0, 70_000, out_of_range="skip")
     assert_matches(result, reference.scatter(src, index[offset:], 0, 70_000))
+
+
+@pytest.mark.backends("cuda", "wave32", "wave64")
+@pytest.mark.parametrize("pieces", [1, 3])
+def test_partitioning_skips_the_tiles_that_miss_a_bucket(device, pieces):
+    shape, bins = (pieces, 2_400_000 // pieces), 2**20
+    index = torch.randint(bins, shape, dtype=torch.int32).sort().values.flatten().to(device)
+    src = torch.randint(1, 9, index.shape, device=device).float()
+    with forced("partition"):
+        result = scatter(src, index, 0, bins)
+    assert last_strategy() == "partition"
+    assert_matches(result, reference.scatter(src, index, 0, bins), exact=True)
 
 
 @pytest.mark.parametrize("reduce", ["sum", "prod", "amin"])

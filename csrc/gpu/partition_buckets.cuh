@@ -9,6 +9,7 @@
 namespace torch_tileops::gpu::partitioning {
 
 inline constexpr int kSegmentsInFlight = 2;
+inline constexpr uint32_t kLargestTeam = 256;  // Several teams find the next segments sooner.
 
 // One table's segments of its bucket. The bucket's tables take turns at the tiles, in an order that
 // changes each round, so that no pattern in the index leaves one of them all the work.
@@ -35,6 +36,18 @@ class Segments {
     if (tile >= shape_.tiles) return {};
     const std::uint16_t* starts = starts_ + tile * (shape_.buckets + 1);
     return {tile * shape_.tile_length(), starts[0], starts[1]};
+  }
+
+  // The first of every `step` rounds from this one on that has entries, or one after the last.
+  // A whole wave must ask, and each lane looks at one.
+  TILEOPS_DEVICE uint32_t skip_empty(uint32_t round, uint32_t step) const {
+    using namespace tileops;
+    for (; round < rounds(); round += wave_size() * step) {
+      const Segment segment = (*this)[round + lane_id() * step];
+      const uint64_t filled = wave_ballot(segment.begin != segment.end);
+      if (filled != 0) return round + __builtin_popcountll(~filled & (filled - 1)) * step;
+    }
+    return round;
   }
 
  private:
@@ -95,10 +108,13 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
   // A team of threads takes a segment of the usual length in about three steps.
   const BucketLoad load = partition.loads[bucket];
   const auto wanted = static_cast<uint32_t>(load.entries / (load.segments + 1) / (2 * kValuePack));
-  const int team_shift =
-      31 - __builtin_clz(minimum<uint32_t>(maximum(wanted, 1U), kMaxTableThreads));
+  const int team_shift = 31 - __builtin_clz(minimum<uint32_t>(maximum(wanted, 1U), kLargestTeam));
   const uint32_t teams = kMaxTableThreads >> team_shift;
+  // A sorted index leaves a bucket a few long segments among thousands of empty ones.
+  const bool is_sparse = 2 * static_cast<int64_t>(load.segments) < shape.tiles;
+  const bool skips = is_sparse && (1 << team_shift) >= wave_size();
   for (uint32_t round = thread >> team_shift; round < rounds; round += kSegmentsInFlight * teams) {
+    if (skips) round = segments.skip_empty(round, teams);
     const auto taken = Tile<Segments::Segment, kSegmentsInFlight>::generate(
         [&](int i) { return segments[round + i * teams]; });
     int longest = 0;

@@ -57,7 +57,8 @@ struct HeldEntries {
   // bin, through a pack and on over the lanes, becomes one entry.
   TILEOPS_DEVICE void merge_runs() {
     using namespace tileops;
-    const bool repeats = bins[0] == wave_shuffle(bins[0], lane_id() + 1);
+    // The next entry is in this lane if they came in packs, and otherwise in the next.
+    const bool repeats = bins[0] == wave_shuffle(bins[0], lane_id() + 1) || bins[0] == bins[1];
     if (2 * __builtin_popcountll(wave_ballot(repeats)) <= wave_size()) return;
     const auto combine = [](uint32_t a, uint32_t b) {
       using Cell = typename Reducer::Cell;
