@@ -5,6 +5,8 @@ build_in_place = setup.py --quiet build_ext --inplace
 cxx_files = $(shell find csrc tests examples -name '*.h' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.cu')
 # Packages are installed without bytecode, and compiling PyTorch takes seconds in each process.
 unexport PYTHONDONTWRITEBYTECODE
+# A few tests take minutes, so an idle worker takes over what waits behind them.
+pytest = pytest -q -n auto --maxprocesses 8 --dist worksteal
 version_tests = arguments atomic_transforms backend dtensor export interface modes plans transforms
 
 .PHONY: build demo test-build test test-install test-newest bench bench-sweep bench-training hip sanitize lint format clean
@@ -30,10 +32,10 @@ test-build:
 	CMAKE_ARGS="-DTILEOPS_TESTS=ON $(CMAKE_ARGS)" $(with) test $(build_in_place)
 
 test: test-build
-	$(with) test -m pytest -q -n auto --maxprocesses 8 $(ARGS)
+	$(with) test -m $(pytest) $(ARGS)
 
 test-install:
-	$(with) test -m pytest -q tests/installs.py
+	$(with) test -m $(pytest) tests/installs.py
 
 # What depends on PyTorch's version, against the newest release, in an environment of its own.
 test-newest: export TILEOPS_VENV := $(or $(TILEOPS_VENV),.venv)-newest
@@ -41,7 +43,7 @@ test-newest: export TILEOPS_BUILD_DIR = build/newest
 test-newest: export TILEOPS_GPU = none
 test-newest:
 	CMAKE_ARGS="-DTILEOPS_TESTS=ON -DTILEOPS_EXECUTOR=OFF" $(with) newest $(build_in_place)
-	$(TILEOPS_VENV)/bin/python -m pytest -q -n auto --maxprocesses 8 -k "not (wave or cuda or inductor)" $(ARGS) \
+	$(TILEOPS_VENV)/bin/python -m $(pytest) -k "not (wave or cuda or inductor)" $(ARGS) \
 	  $(patsubst %,tests/test_%.py,$(version_tests))
 
 # Compiles, links and inspects the AMD back end. It needs no AMD GPU.
