@@ -24,7 +24,14 @@ def draw_index(skew: str, shape: Sequence[int], bins: int, device: torch.device)
 
 
 def draw_values(index: Tensor, bins: int, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """Values in [0, 1), scaled by their bin so that one in a wrong bin shows."""
+    """Values in [0, 1), or from 1 to 100, scaled by their bin so that one in a wrong bin shows."""
     values = torch.rand(shape, device=index.device) * ((index + 1) / bins)
-    scale = {torch.float16: 2**-6, torch.int32: 100}.get(dtype, 1)  # finite sums; whole numbers
-    return (values * scale).to(dtype)
+    if not dtype.is_floating_point:
+        return (values * 100 + 1).to(dtype)
+    return (values * (2**-6 if dtype == torch.float16 else 1)).to(dtype)  # so that sums are finite
+
+
+def draw_factors(like: Tensor) -> Tensor:
+    """Any but -1 and 1 would end at zero or infinity. A kernel may skip a 1, so those are few."""
+    is_one = torch.randint_like(like, 16, dtype=torch.int8) == 0
+    return torch.full_like(like, -1).masked_fill_(is_one, 1)

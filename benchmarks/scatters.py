@@ -7,7 +7,7 @@ from torch import Tensor
 
 import torch_tileops
 
-from .data import draw_index, draw_values
+from .data import draw_factors, draw_index, draw_values
 from .peers import count_peers, deterministically, scatter_peers, stock_scatter
 from .workload import Call, Workload
 
@@ -101,8 +101,8 @@ class Bins:
             src = draw_values(index[..., None], bins, (*shape, self.width), self.dtype)
         else:
             src = draw_values(index, bins, shape, self.dtype)
-        if self.reduce == "prod":  # Any other factors would end at zero or infinity.
-            src = (2 * torch.randint_like(src, 2, dtype=torch.int8) - 1).to(self.dtype)
+        if self.reduce == "prod":
+            src = draw_factors(src)
         narrow, dim = index.to(self.index_type), len(shape) - 1
         return scatter_workload(
             src, narrow, dim, bins, self.reduce, self.has_plan, self.deterministic

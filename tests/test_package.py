@@ -14,6 +14,7 @@ from processes import run, run_pytest, run_python
 import torch_tileops
 from benchmarks.cases import GROUPS
 from benchmarks.models import COMPARISONS
+from benchmarks.scatters import Bins
 
 
 def test_the_self_check():
@@ -84,6 +85,15 @@ def test_the_benchmarks_check_and_report_every_case(tmp_path):
     assert len(cases) > 11
     assert all(f"| {case['name']} " in done.stdout and case["ms"] > 0 for case in cases)
     assert Image.open(tmp_path / "few_bins_cpu.png").width > 500
+
+
+@pytest.mark.parametrize(("reduce", "identity"), [("sum", 0), ("prod", 1)])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.int32, torch.int64])
+def test_few_of_the_benchmarks_values_could_be_skipped(dtype, reduce, identity):
+    torch.manual_seed(0)
+    shape = Bins(100, torch.int8, reduce=reduce, dtype=dtype, length=10_000)
+    values, _ = shape(1, torch.device("cpu")).inputs
+    assert (values == identity).sum() < 1000
 
 
 def test_the_training_benchmarks_check_and_report_every_model():
