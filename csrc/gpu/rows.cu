@@ -101,7 +101,6 @@ void reduce_groups(Scatter call, Context& context) {
   const bool is_wide_extreme =
       is_extreme(call.reduce) && layout.inner.size.value() >= 128 * kLongPack;
   const bool wants_long_packs = call.second == nullptr && call.reduce != Reduce::kLogSumExp &&
-                                !multiplies(call.reduce) &&
                                 (width_of(call.values.type) == 2 || is_wide_extreme);
   if (wants_long_packs && has_packs(kLongPack)) return reduce_long_packed_rows(call, list, context);
   has_packs(kValuePack) ? reduce_packed_rows(call, list, context)

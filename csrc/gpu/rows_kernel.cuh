@@ -14,6 +14,11 @@ namespace torch_tileops::gpu {
 // one group fills it.
 inline constexpr int kMaxRowThreads = 128;
 
+// Whether a collector serves floats of up to 4 bytes. Their products are wide.
+template <class Collector>
+inline constexpr bool kReadsPacks = std::is_same_v<typename Collector::Value, float> ||
+                                    std::is_same_v<Collector, Plain<Product<double>>>;
+
 // Threads are numbered [slab, task, pack of the slab].
 struct RowGrid {
   int level;  // of the ladder; above its top, the tasks are the groups

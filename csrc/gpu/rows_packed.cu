@@ -5,8 +5,7 @@ namespace torch_tileops::gpu {
 void reduce_packed_rows(const Scatter& call, const RowList& list, Context& context) {
   with_collector(call, [&](auto collector) {
     using Collector = decltype(collector);
-    if constexpr (std::is_same_v<typename Collector::Value, float> ||
-                  std::is_same_v<Collector, Plain<Product<double>>>) {
+    if constexpr (kReadsPacks<Collector>) {
       reduce_rows<kValuePack, uint32_t>(collector, call, list, context);
     }
   });
