@@ -198,6 +198,27 @@ def test_few_entries_into_a_large_target(backend, device, guarded_memory, width,
     assert_matches(input, expected)
 
 
+@pytest.mark.parametrize("family", ["global", "grouped"])
+@pytest.mark.parametrize("width", [3, 24])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=short_name)
+def test_crowded_products_keep_zeros_infinities_and_nan(device, dtype, width, family):
+    src = random_values((2, 700, width), dtype, device, "prod")
+    src[0, :3, :3] = torch.tensor([0, torch.inf, torch.nan], device=device)
+    index = skewed_index("zipf", (700,), 9, device)
+    index[:3] = 0
+    with forced(family):
+        result = scatter(src, index, 1, 9, "prod")
+    assert_matches(result, reference.scatter(src, index, 1, 9, "prod"))
+
+
+def test_planes_that_outgrow_the_cache_take_a_launch_per_phase(device):
+    src = torch.rand(2, 3001, dtype=torch.float64, device=device)
+    index = skewed_index("zipf", (3001,), 1_800_000, device)
+    with forced("global"):
+        result = scatter(src, index, 1, 1_800_000)
+    assert_matches(result, reference.scatter(src, index, 1, 1_800_000))
+
+
 @pytest.mark.parametrize("offset", [0, 1])
 def test_partitioning_counts_pairs_and_unaligned_entries(backend, device, offset):
     parts = tuple(skewed_index("half_bad", (30_000,), 500, device)[offset:] for _ in range(2))

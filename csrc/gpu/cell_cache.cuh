@@ -28,14 +28,24 @@ class CellCache {
   }
 
   // A thread holds its latest cell back, so that a run of entries in one bin costs one atomic.
-  TILEOPS_DEVICE void add(Place place, Cell cell) {
-    if (place != held_place_) release();
-    held_ = place == held_place_ ? Reducer::combine(held_, cell) : cell;
-    held_place_ = place;
+  // The identity goes nowhere, so it may come with any place.
+  template <int kCount>
+  TILEOPS_DEVICE void add(const Tile<Place, kCount>& places, const Tile<Cell, kCount>& cells) {
+    Tile<Place, kCount> ended_places;
+    Tile<Cell, kCount> ended;
+    TILEOPS_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const bool goes_on = places[i] == held_place_;
+      ended_places[i] = held_place_;
+      ended[i] = goes_on ? Reducer::identity() : held_;
+      held_ = goes_on ? Reducer::combine(held_, cells[i]) : cells[i];
+      held_place_ = places[i];
+    }
+    release(ended_places, ended);
   }
 
   TILEOPS_DEVICE void close() {
-    release();
+    release<1>({held_place_}, {held_});
     if (!has_slots_) return;
     tileops::sync_block();
     for_each_in_block(kSlots, [&](int slot) {
@@ -48,21 +58,28 @@ class CellCache {
   TILEOPS_DEVICE Cell* totals() const { return reinterpret_cast<Cell*>(memory_); }
   TILEOPS_DEVICE Place* owners() const { return reinterpret_cast<Place*>(totals() + kSlots); }
 
-  TILEOPS_DEVICE void release() const {
-    using namespace tileops;
-    if (held_place_ == kLost<Place>) return;
+  template <int kCount>
+  TILEOPS_DEVICE void release(const Tile<Place, kCount>& places, Tile<Cell, kCount> cells) const {
     if (has_slots_) {
-      // Neighbours stay neighbours, so that their atomics coalesce when the cache closes.
-      const auto slot = (held_place_ + held_place_ / kSlots * 0x9e37) % kSlots;
-      Place owner = atomic_load(owners() + slot, MemoryOrder::kRelaxed, MemoryScope::kBlock);
-      if (owner == kLost<Place>) {
-        owner = atomic_cas(owners() + slot, owner, held_place_, MemoryOrder::kRelaxed,
-                           MemoryScope::kBlock);
+      TILEOPS_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        if (cells[i] != Reducer::identity() && try_keep(places[i], cells[i]))
+          cells[i] = Reducer::identity();
       }
-      if (owner == kLost<Place> || owner == held_place_)
-        return combine_in_shared(reducer_, totals() + slot, held_);
     }
-    combine_in_global(reducer_, cells_ + held_place_, held_);
+    combine_in_global(reducer_, cells_, places, cells);
+  }
+
+  TILEOPS_DEVICE bool try_keep(Place place, Cell cell) const {
+    using namespace tileops;
+    // Neighbours stay neighbours, so that their atomics coalesce when the cache closes.
+    const auto slot = (place + place / kSlots * 0x9e37) % kSlots;
+    Place owner = atomic_load(owners() + slot, MemoryOrder::kRelaxed, MemoryScope::kBlock);
+    if (owner == kLost<Place>)
+      owner = atomic_cas(owners() + slot, owner, place, MemoryOrder::kRelaxed, MemoryScope::kBlock);
+    if (owner != kLost<Place> && owner != place) return false;
+    combine_in_shared(reducer_, totals() + slot, cell);
+    return true;
   }
 
   unsigned char* memory_ = tileops::dynamic_shared_memory();

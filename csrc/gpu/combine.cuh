@@ -4,6 +4,7 @@
 #include <tileops/tileops.h>
 
 #include "gpu/table_shape.h"
+#include "gpu/walk.cuh"
 
 namespace torch_tileops::gpu {
 
@@ -75,6 +76,44 @@ TILEOPS_DEVICE void combine_in_global(Reducer reducer, Cell* cell, Cell value) {
     }
   }
   atomic_combine(reducer, cell, value, MemoryScope::kDevice);
+}
+
+// Each value but the identity goes to cells[place]. Extremes and products wait for what a cell
+// holds, so all make each of their trips together.
+template <class Reducer, class Cell, class Place, int kCount>
+TILEOPS_DEVICE void combine_in_global(Reducer reducer, Cell* cells,
+                                      const Tile<Place, kCount>& places,
+                                      const Tile<Cell, kCount>& values) {
+  using namespace tileops;
+  using Cells = Tile<Cell, kCount>;
+  using Value = typename Reducer::Value;
+  constexpr MemoryOrder kRelaxed = MemoryOrder::kRelaxed;
+  auto is_due = values != Reducer::identity();
+  if constexpr (std::is_same_v<Reducer, Sum<Value>>) {
+    TILEOPS_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if (is_due[i]) combine_in_global(reducer, cells + places[i], values[i]);
+    }
+  } else {
+    auto seen = Cells::generate(
+        [&](int i) { return is_due[i] ? atomic_load(cells + places[i], kRelaxed) : Cell{}; });
+    if constexpr (std::is_same_v<Reducer, Extreme<Value>>) {
+      TILEOPS_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        if (values[i] > seen[i]) atomic_max(cells + places[i], values[i], kRelaxed);
+      }
+    } else {
+      while (any(is_due)) {
+        const auto found = Cells::generate([&](int i) {
+          return is_due[i] ? atomic_cas(cells + places[i], seen[i], seen[i] * values[i], kRelaxed)
+                           : seen[i];
+        });
+        const auto bits = [](Cell cell) { return bit_cast<BitsOf<Cell>>(cell); };  // for NaN
+        is_due = map(bits, found) != map(bits, seen);
+        seen = found;
+      }
+    }
+  }
 }
 
 }  // namespace torch_tileops::gpu

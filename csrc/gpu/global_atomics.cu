@@ -14,21 +14,16 @@ enum Phase : std::uint8_t { kClear, kAdd, kFinish };
 
 constexpr int kStepsInFlight = 4;
 
-template <class Reducer, class Step, int kCount>
-TILEOPS_DEVICE auto read_cells(const Scatter& call, Reducer reducer, Point column,
-                               const Tile<Step, kCount>& steps) {
-  using Value = typename Reducer::Value;
-  auto cells = Tile<typename Reducer::Cell, kCount>::full(reducer.encode(1));
-  if (call.values.data == nullptr) return cells;
+template <class Value, class Step, int kCount>
+TILEOPS_DEVICE PendingPacks<Value, 1, kCount> request_values(const Scatter& call, Point column,
+                                                             const Tile<Step, kCount>& steps) {
+  if (call.values.data == nullptr) return {};
   const int width = width_of(call.values.type);
   const char* origin =
       call.values.as<const char>() + call.layout.column_offset(kValues, column) * width;
   const auto offsets = walk_offsets(call.layout, kValues, steps);
-  const auto values = load_packs<Value, 1>(
-      call.values.type, [&](int i) { return origin + uint64_t{offsets[i]} * width; },
-      Mask<kCount>::full(true));
-  return tileops::map([&](const Tile<Value, 1>& value) { return reducer.encode(value[0]); },
-                      values);
+  return {call.values.type, [&](int i) { return origin + uint64_t{offsets[i]} * width; },
+          Mask<kCount>::full(true)};
 }
 
 // An item is a few consecutive steps of one column, and items are numbered [outer, batch, column].
@@ -50,15 +45,17 @@ TILEOPS_DEVICE void add_entries(const Scatter& call, Reducer reducer, const Glob
     const auto [outer, batch] = batches.divide(row.quotient);
     const Point column = {outer, 0, row.remainder};
     const Steps<Step, kCount> steps(batch * kCount, 1, layout.length());
-    const auto added = read_cells(call, reducer, column, steps.at);
+    const auto pending = request_values<typename Reducer::Value>(call, column, steps.at);
     Tile<Step, kCount> bins;
     const auto has_bin = read_bins(layout, column, steps.at, bins);
     const auto places = bins * static_cast<Step>(layout.inner.size.value()) +
                         static_cast<Step>(layout.cell_of(column, 0));
-    TILEOPS_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      if (has_bin[i] && steps.exists[i]) cache.add(places[i], added[i]);
-    }
+    const auto values = pending.values(call.values.type);
+    const auto added = Tile<typename Reducer::Cell, kCount>::generate([&](int i) {
+      const auto cell = reducer.encode(call.values.data == nullptr ? 1 : values[i][0]);
+      return has_bin[i] && steps.exists[i] ? cell : Reducer::identity();
+    });
+    cache.add(places, added);
     report_any(errors, layout, column, steps.at, !has_bin);
   }
   cache.close();
@@ -83,10 +80,11 @@ void reduce_with(Reducer reducer, const Scatter& call, const GlobalShape& shape,
   const int64_t cell_items =
       shape.cells == Cells::kReached ? layout.entries() : layout.cells() / kCellsInFlight;
   const Launcher launcher(context);
-  launcher.run_phases_over(
-      shape.finishes ? kFinish : kAdd, std::max(layout.columns() * batches.value(), cell_items),
-      global_kernel<Reducer, Step, kCount>, shape.caches ? CellCache<Reducer, Step>::kBytes : 0,
-      call, reducer, shape, batches, cells, launcher.errors(call.report_bad_index));
+  launcher.run_phases_over(shape.finishes ? kFinish : kAdd,
+                           std::max(layout.columns() * batches.value(), cell_items),
+                           shape.takes_planes_in_turn, global_kernel<Reducer, Step, kCount>,
+                           shape.caches ? CellCache<Reducer, Step>::kBytes : 0, call, reducer,
+                           shape, batches, cells, launcher.errors(call.report_bad_index));
 }
 
 }  // namespace

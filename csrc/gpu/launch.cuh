@@ -106,16 +106,18 @@ class Launcher {
 
   // For one whose blocks loop until all `items` are done. Only few are worth less than a launch.
   template <class Kernel, class... Args>
-  void run_phases_over(int last, int64_t items, Kernel kernel, int shared_bytes,
-                       const Args&... args) const {
+  void run_phases_over(int last, int64_t items, bool needs_short_blocks, Kernel kernel,
+                       int shared_bytes, const Args&... args) const {
     const int64_t blocks = blocks_for(items, kLoopThreads);
     const auto resident = std::min<int64_t>(blocks, kResidentBlocks * limits().processors);
-    const bool are_few = items <= kMaxOneLaunchRounds * resident * kLoopThreads;
-    run_phases(last, kernel, {are_few ? resident : 0, blocks}, kLoopThreads, shared_bytes, args...);
+    const bool shares_launch =
+        !needs_short_blocks && items <= kMaxOneLaunchRounds * resident * kLoopThreads;
+    run_phases(last, kernel, {shares_launch ? resident : 0, blocks}, kLoopThreads, shared_bytes,
+               args...);
   }
 
  private:
-  static constexpr int64_t kMaxOneLaunchRounds = 16;
+  static constexpr int64_t kMaxOneLaunchRounds = 64;
   static constexpr int kSharedBytesWithoutAsking = 48 * 1024;
   static constexpr int64_t kLoopBlocksPerProcessor = 32;  // a few waves, so that none idles long
 

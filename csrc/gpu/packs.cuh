@@ -92,30 +92,48 @@ TILEOPS_DEVICE void with_pack_type(DType type, Visit visit) {
   }
 }
 
-// The pack at each address(i), as values. Those that are masked off are 0.
+// The pack at each address(i), on its way. Nothing waits for it before values(), so more loads can
+// start meanwhile. Those that are masked off are 0.
+template <class Value, int kPack, int kCount>
+class PendingPacks {
+ public:
+  PendingPacks() = default;
+
+  template <class Address>
+  TILEOPS_DEVICE PendingPacks(DType stored, Address address, const Mask<kCount>& mask) {
+    with_bits_of_width(width_of(stored), [&](auto type) {
+      using Bits = decltype(type);
+      if constexpr (kPack == 1 ? sizeof(Bits) <= sizeof(Value)
+                               : sizeof(Bits) == 2 || sizeof(Bits) == 4) {
+        TILEOPS_UNROLL
+        for (int i = 0; i < kCount; ++i) {
+          if (mask[i]) Pack<Bits, kPack>::load(address(i), words_[i]);
+        }
+      }
+    });
+  }
+
+  TILEOPS_DEVICE auto values(DType stored) const {
+    Tile<Tile<Value, kPack>, kCount> packs;
+    with_pack_type<Value, kPack>(stored, [&](auto type) {
+      using Bits = tileops::BitsOf<decltype(type)>;
+      TILEOPS_UNROLL
+      for (int i = 0; i < kCount * kPack; ++i) {
+        const auto bits =
+            static_cast<Bits>(Pack<Bits, kPack>::element(words_[i / kPack], i % kPack));
+        packs[i / kPack][i % kPack] = convert<Value>(bit_cast<decltype(type)>(bits));
+      }
+    });
+    return packs;
+  }
+
+ private:
+  uint32_t words_[kCount][kPack == 1 ? 2 : kPack] = {};
+};
+
 template <class Value, int kPack, int kCount, class Address>
 TILEOPS_DEVICE auto load_packs(DType stored, Address address, const Mask<kCount>& mask) {
-  uint32_t words[kCount][kPack == 1 ? 2 : kPack] = {};
-  with_bits_of_width(width_of(stored), [&](auto type) {
-    using Bits = decltype(type);
-    if constexpr (kPack == 1 ? sizeof(Bits) <= sizeof(Value)
-                             : sizeof(Bits) == 2 || sizeof(Bits) == 4) {
-      TILEOPS_UNROLL
-      for (int i = 0; i < kCount; ++i) {
-        if (mask[i]) Pack<Bits, kPack>::load(address(i), words[i]);
-      }
-    }
-  });
-  Tile<Tile<Value, kPack>, kCount> packs;
-  with_pack_type<Value, kPack>(stored, [&](auto type) {
-    using Bits = tileops::BitsOf<decltype(type)>;
-    TILEOPS_UNROLL
-    for (int i = 0; i < kCount * kPack; ++i) {
-      const auto bits = static_cast<Bits>(Pack<Bits, kPack>::element(words[i / kPack], i % kPack));
-      packs[i / kPack][i % kPack] = convert<Value>(bit_cast<decltype(type)>(bits));
-    }
-  });
-  return packs;
+  return PendingPacks<Value, kPack, kCount>(stored, address, mask).values(stored);
 }
 
 template <class Value, int kPack>

@@ -82,6 +82,8 @@ GlobalShape fit_global(const Scatter& call) {
           : call.reduce == Reduce::kMean;
   shape.is_wide = !shape.fits_32_bits || target_bytes == 8 || needs_room;
   shape.cell_bytes = needs_64_bits(call) || (shape.is_wide && !is_extreme(call.reduce)) ? 8 : 4;
+  shape.takes_planes_in_turn =
+      layout.outer.rank() > 0 && real(layout.cells()) * shape.cell_bytes > kCacheBytes;
   if (call.initial == Initial::kNothing) {
     shape.is_plain = shape.is_flat && !call.needs_counts();
     if (shape.is_flat && shape.cell_bytes == target_bytes) shape.cells = Cells::kInTarget;

@@ -47,6 +47,7 @@ struct GlobalShape {
   bool is_flat;
   bool is_plain;  // Whether the target is flat and new, and a bin's result is just its total.
   bool caches;
+  bool takes_planes_in_turn;  // By short blocks, since L2 would not hold all outer slices' cells.
   bool finishes;
   int cell_bytes;
 };

@@ -134,6 +134,7 @@ Partials reduce_by_vector_atomics(const Scatter& call, const VectorShape& shape,
   launcher.run_phases_over(
       shape.is_direct && global.finishes ? kFinish : kAddTiny,
       std::max(layout.outer.size.value() * gap.value() * packs.value(), count / kCellsInFlight),
+      /*needs_short_blocks=*/false,
       moves_in_packs(layout, kValues, call.values) ? vector_kernel<true> : vector_kernel<false>, 0,
       call, global, sums, launcher.errors(call.report_bad_index));
   return {shape.is_direct ? nullptr : cells, shape.copies + shape.spills, pitch};
