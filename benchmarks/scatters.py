@@ -1,5 +1,6 @@
 """The workloads of scatter and bincount."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +14,11 @@ from .workload import Call, Workload
 
 N = 2**27
 _TOLERANCES = {torch.bfloat16: 4e-3, torch.float16: 5e-4}
+_MERGES: dict[str, Callable[[Tensor, int], Tensor]] = {
+    "sum": torch.sum,
+    "prod": torch.prod,
+    "amax": torch.amax,
+}
 
 
 def scatter_workload(
@@ -26,14 +32,12 @@ def scatter_workload(
 ) -> Workload:
     def expected() -> Tensor:
         # Spread over more bins first, or a GPU's float64 atomics would queue for seconds.
-        copies = (
-            64 if reduce in ("sum", "amax") and bins * src.numel() < 2**21 * index.numel() else 1
-        )
+        merge = _MERGES.get(reduce)
+        copies = 64 if merge and bins * src.numel() < 2**21 * index.numel() else 1
         lane = torch.arange(src.shape[dim], device=index.device) % copies
         lanes = index.long() * copies + lane.view(-1, *[1] * (index.dim() - dim - 1))
         parts = stock_scatter(src.double(), lanes, dim, bins * copies, reduce)
-        parts = torch.unflatten(parts, dim, (bins, copies))
-        return parts.amax(dim + 1) if reduce == "amax" else parts.sum(dim + 1)
+        return merge(torch.unflatten(parts, dim, (bins, copies)), dim + 1) if merge else parts
 
     def peers() -> dict[str, Call]:
         found = scatter_peers(src, index, dim, bins, reduce, has_plan)
