@@ -128,8 +128,10 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     stem = arguments.out / f"sweep_{device.type}"
     report.write_json(stem.with_suffix(".json"), machine, results)
-    write_map(stem.with_suffix(".png"), machine, shapes, results)
-    print(f"Wrote {stem}.json and {stem}.png")
+    print(f"Wrote {stem}.json")
+    if any(result.speed_up for result in results):  # The map needs a peer.
+        write_map(stem.with_suffix(".png"), machine, shapes, results)
+        print(f"Wrote {stem}.png")
 
 
 if __name__ == "__main__":

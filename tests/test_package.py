@@ -109,3 +109,9 @@ def test_the_sweep_checks_its_cases_and_draws_a_map(tmp_path):
         in run(sys.executable, "-m", "benchmarks.sweep", *range(12), *options).stdout
     )
     assert Image.open(tmp_path / "sweep_cpu.png").width > 500
+
+
+def test_the_sweep_runs_without_peers(tmp_path):
+    options = ["--share", 2**-12, "--peers", "--device", "cpu", "--out", tmp_path]
+    run(sys.executable, "-m", "benchmarks.sweep", 6, *options)
+    assert json.loads((tmp_path / "sweep_cpu.json").read_text())["cases"][0]["ms"] > 0
