@@ -41,11 +41,19 @@ class CellCache {
       held_ = goes_on ? Reducer::combine(held_, cells[i]) : cells[i];
       held_place_ = places[i];
     }
-    release(ended_places, ended);
+    if (has_slots_) {
+      TILEOPS_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        if (ended[i] != Reducer::identity() && try_keep(ended_places[i], ended[i]))
+          ended[i] = Reducer::identity();
+      }
+    }
+    combine_in_global(reducer_, cells_, ended_places, ended);
   }
 
   TILEOPS_DEVICE void close() {
-    release<1>({held_place_}, {held_});
+    if (held_ != Reducer::identity() && !(has_slots_ && try_keep(held_place_, held_)))
+      combine_in_global(reducer_, cells_ + held_place_, held_);
     if (!has_slots_) return;
     tileops::sync_block();
     for_each_in_block(kSlots, [&](int slot) {
@@ -57,18 +65,6 @@ class CellCache {
  private:
   TILEOPS_DEVICE Cell* totals() const { return reinterpret_cast<Cell*>(memory_); }
   TILEOPS_DEVICE Place* owners() const { return reinterpret_cast<Place*>(totals() + kSlots); }
-
-  template <int kCount>
-  TILEOPS_DEVICE void release(const Tile<Place, kCount>& places, Tile<Cell, kCount> cells) const {
-    if (has_slots_) {
-      TILEOPS_UNROLL
-      for (int i = 0; i < kCount; ++i) {
-        if (cells[i] != Reducer::identity() && try_keep(places[i], cells[i]))
-          cells[i] = Reducer::identity();
-      }
-    }
-    combine_in_global(reducer_, cells_, places, cells);
-  }
 
   TILEOPS_DEVICE bool try_keep(Place place, Cell cell) const {
     using namespace tileops;
