@@ -211,7 +211,7 @@ def test_crowded_products_keep_zeros_infinities_and_nan(device, dtype, width, fa
     assert_matches(result, reference.scatter(src, index, 1, 9, "prod"))
 
 
-def test_planes_that_outgrow_the_cache_take_a_launch_per_phase(device):
+def test_planes_that_outgrow_the_cache(device):
     src = torch.rand(2, 3001, dtype=torch.float64, device=device)
     index = skewed_index("zipf", (3001,), 1_800_000, device)
     with forced("global"):
