@@ -62,14 +62,47 @@ def test_a_rewrite_keeps_values_and_gradients(device, log, graphs, name, dynamic
     assert [line.rpartition(" as ")[2] for line in log()] == rewrites, log()
 
 
-def test_inductor_compiles_every_rewrite_once_for_all_sizes(device):
-    def everything(inputs):
-        return [function(inputs) for name, (function, _) in PATTERNS.items() if name != "bfloat16"]
+def everything(inputs):
+    return [function(inputs) for name, (function, _) in PATTERNS.items() if name != "bfloat16"]
 
+
+def test_inductor_compiles_every_rewrite_once_for_all_sizes(device):
     compiled = always(everything, dynamic=True)
     with torch._dynamo.config.patch(error_on_recompile=True):
         for inputs in Inputs.draw(device), Inputs.draw(device, 58, 11):
             assert_same(with_gradients(compiled, inputs), with_gradients(everything, inputs))
+
+
+@pytest.fixture
+def replays(monkeypatch):
+    found, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: found.append(id(g)) or replay(g))
+    return found
+
+
+def assert_replays_new_inputs(compiled, function, draw, replays):
+    for _ in range(4):
+        torch.compiler.cudagraph_mark_step_begin()
+        replays.clear()
+        inputs = draw()
+        assert_same(with_gradients(compiled, inputs), with_gradients(function, inputs))
+    assert len(replays) == 2  # forward and backward, each in one piece
+
+
+@pytest.mark.backends("cuda")
+def test_every_rewrite_replays_in_a_cuda_graph(device, replays):
+    compiled = always(everything, options={"tileops.always": True, "triton.cudagraphs": True})
+    assert_replays_new_inputs(compiled, everything, lambda: Inputs.draw(device), replays)
+
+
+@pytest.mark.backends("cuda")
+def test_inductors_mode_still_counts(device, log, replays):
+    def pool(a):
+        return a.nodes.index_add(0, a.narrow.long(), a.edges * a.weight[:, None] / 1000)
+
+    compiled = torch.compile(pool, backend="tileops", mode="reduce-overhead")
+    assert_replays_new_inputs(compiled, pool, lambda: Inputs.draw(device, 2**16), replays)
+    assert [line.split()[0] for line in log()] == ["rewrote"]
 
 
 @pytest.mark.parametrize("reason", LEFT_ALONE)
