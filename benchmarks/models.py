@@ -37,6 +37,7 @@ class Comparison:
     speed_up: float
     memory_share: float | None = None
     is_captured: bool = False  # On a GPU, each side's whole step is one CUDA graph.
+    has_autograd_threads: bool = True  # Else backward passes run on the calling thread.
 
 
 class Stack(nn.Module):
@@ -85,22 +86,27 @@ def _arxiv(share: float, device: torch.device) -> tuple[Tensor, Tensor]:
     return torch.randn(nodes, WIDTH, device=device), torch.stack([sources, targets]).long()
 
 
-def _both_backends(model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Setup, Setup]:
+def _both_backends(
+    model: nn.Module, inputs: tuple[Tensor, ...], mode: str | None = None
+) -> tuple[Setup, Setup]:
     torch.compiler.reset()
     model.to(inputs[0].device)
-    plain, ours = (torch.compile(model, backend=b, dynamic=False) for b in ("inductor", "tileops"))
-    return Setup(plain, inputs), Setup(ours, inputs)
+    plain, ours = (
+        Setup(torch.compile(model, backend=backend, dynamic=False, mode=mode), inputs)
+        for backend in ("inductor", "tileops")
+    )
+    return plain, ours
 
 
 def _sage(share: float, device: torch.device) -> tuple[Setup, Setup]:
     return _both_backends(Stack(StockSage), _arxiv(share, device))
 
 
-def _pooling(count: int) -> Make:
+def _pooling(count: int, mode: str | None = None) -> Make:
     def make(share: float, device: torch.device) -> tuple[Setup, Setup]:
         points = torch.randn(int(count * share), CHANNELS, device=device)
         segments = draw_index("uniform", [len(points)], SEGMENTS, device).to(torch.int8)
-        return _both_backends(StockPooling(), (points, segments))
+        return _both_backends(StockPooling(), (points, segments), mode)
 
     return make
 
@@ -136,6 +142,8 @@ _GCN, _GAT = (WIDTH, WIDTH), (WIDTH, WIDTH // HEADS, HEADS)
 COMPARISONS = [
     Comparison("sage_compiled", "Inductor", _sage, 1.3),
     Comparison("pooling_compiled", "Inductor", _pooling(2**24), 10),
+    Comparison("pooling_reduce_overhead", "Inductor", _pooling(2**24, "reduce-overhead"), 10),
+    Comparison("pooling_one_thread", "Inductor", _pooling(2**24), 10, has_autograd_threads=False),
     Comparison("pooling_captured", "Inductor", _pooling(2**24), 10, is_captured=True),
     Comparison("pooling_full_compiled", "Inductor", _pooling(N // CHANNELS), 10),
     Comparison("gcn_enabled", "GCNConv", _pyg("GCNConv", None, *_GCN), 1.3),
