@@ -1,8 +1,9 @@
 """Whole models, each as a baseline and as the same model on these ops."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -37,7 +38,6 @@ class Comparison:
     speed_up: float
     memory_share: float | None = None
     is_captured: bool = False  # On a GPU, each side's whole step is one CUDA graph.
-    has_autograd_threads: bool = True  # Else backward passes run on the calling thread.
 
 
 class Stack(nn.Module):
@@ -111,6 +111,13 @@ def _pooling(count: int, mode: str | None = None) -> Make:
     return make
 
 
+def _pooling_on_one_thread(share: float, device: torch.device) -> tuple[Setup, Setup]:
+    """Backward passes run on the calling thread."""
+    context = functools.partial(torch.autograd.set_multithreading_enabled, False)
+    plain, ours = _pooling(2**24)(share, device)
+    return replace(plain, context=context), replace(ours, context=context)
+
+
 @contextlib.contextmanager
 def _pyg_enabled() -> Iterator[None]:
     torch_tileops.pyg.enable()
@@ -143,7 +150,7 @@ COMPARISONS = [
     Comparison("sage_compiled", "Inductor", _sage, 1.3),
     Comparison("pooling_compiled", "Inductor", _pooling(2**24), 10),
     Comparison("pooling_reduce_overhead", "Inductor", _pooling(2**24, "reduce-overhead"), 10),
-    Comparison("pooling_one_thread", "Inductor", _pooling(2**24), 10, has_autograd_threads=False),
+    Comparison("pooling_one_thread", "Inductor", _pooling_on_one_thread, 10),
     Comparison("pooling_captured", "Inductor", _pooling(2**24), 10, is_captured=True),
     Comparison("pooling_full_compiled", "Inductor", _pooling(N // CHANNELS), 10),
     Comparison("gcn_enabled", "GCNConv", _pyg("GCNConv", None, *_GCN), 1.3),

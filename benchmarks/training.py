@@ -58,9 +58,7 @@ def measure(setup: Setup, device: torch.device, is_captured: bool) -> Step:
 
 def compare(case: Comparison, share: float, device: torch.device) -> list[str]:
     torch.manual_seed(0)
-    setups = case.make(share, device)
-    with torch.autograd.set_multithreading_enabled(case.has_autograd_threads):
-        theirs, ours = (measure(setup, device, case.is_captured) for setup in setups)
+    theirs, ours = (measure(setup, device, case.is_captured) for setup in case.make(share, device))
     error = relative_error(ours.gradients, theirs.gradients)
     if not error <= _TOLERANCE:
         raise SystemExit(f"{case.name} is wrong: error {error:.3g}, allowed {_TOLERANCE:g}")
