@@ -1,6 +1,6 @@
 """Programs and files from earlier releases keep working.
 
-tests/released/ holds what they rely on. `python -m tests.test_interface` adds new names to it.
+tests/released/ holds what they rely on. `PYTHONPATH=. python tests/test_interface.py` adds new names to it.
 """
 
 import inspect
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from programs import assert_same, with_gradients
 
 import torch_tileops
 
@@ -85,6 +86,13 @@ def test_a_stored_plan():
     for plan in torch.load(f"{path}.pt"), pickle.loads(Path(f"{path}.pickle").read_bytes()):
         assert plan.index.tolist() == [2, 0, 9, 2]
         assert torch_tileops.scatter(torch.tensor([1, 2, 4, 8]), plan).tolist() == [2, 0, 9]
+
+
+def test_an_exported_program():
+    """It calls every public op. The results and gradients are those that 0.1.0 gave."""
+    module = torch.export.load(RELEASED / "program_0.1.0.pt2").module()
+    run = torch.load(RELEASED / "program_0.1.0_run.pt")
+    assert_same(with_gradients(module, *run["inputs"]), run["results"])
 
 
 if __name__ == "__main__":
