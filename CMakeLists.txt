@@ -54,7 +54,8 @@ function(add_ops name optimisation)
 endfunction()
 
 file(GLOB ops_sources CONFIGURE_DEPENDS csrc/ops/*.cpp)
-set(composite_files "(autocast|autograd|grouping|jacobian|public_functions|variance).cpp$")
+set(composite_files
+  "(autocast|autograd|backward_node|grouping|jacobian|public_functions|variance).cpp$")
 set(composite_sources ${ops_sources})
 list(FILTER composite_sources INCLUDE REGEX ${composite_files})
 list(FILTER ops_sources EXCLUDE REGEX "${composite_files}|backends.cpp$")

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from atomic_reference import TILE_UPDATES, UPDATES
-from torch.autograd import gradcheck, gradgradcheck
+from derivatives import check_derivatives
 
 import torch_tileops
 from torch_tileops import atomic_add, atomic_cas, atomic_max, atomic_xchg, gather_tiles
@@ -38,8 +38,7 @@ def as_function(name, device):
 def test_derivatives_in_both_modes_and_to_second_order(device, name):
     function, inputs = as_function(name, device)
     inputs = [x.requires_grad_() for x in inputs]
-    assert gradcheck(function, inputs, check_forward_ad=True, fast_mode=True)
-    assert gradgradcheck(function, inputs, check_fwd_over_rev=True, fast_mode=True)
+    check_derivatives(function, *inputs)
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)

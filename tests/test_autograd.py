@@ -2,6 +2,7 @@ import forms
 import pytest
 import reference
 import torch
+from derivatives import check_derivatives
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
 from torch_tileops import gather, scatter, scatter_reduce, scatter_reduce_
@@ -12,13 +13,6 @@ pytestmark = pytest.mark.backends("cpu", "cuda")
 
 def leaf(shape, device, dtype=torch.float64):
     return (torch.rand(shape, dtype=dtype, device=device) + 0.5).requires_grad_()
-
-
-def check_derivatives(function, *inputs):
-    """Reverse, forward and second order, against finite differences."""
-    options = {"fast_mode": True, "nondet_tol": 1e-10}
-    assert gradcheck(function, inputs, check_forward_ad=True, **options)
-    assert gradgradcheck(function, inputs, check_fwd_over_rev=True, **options)
 
 
 @pytest.mark.parametrize("reduce", reference.REDUCTIONS)
@@ -71,7 +65,7 @@ def test_zero_dimensional_and_empty(device, reduce):
     assert src.grad.shape == (0, 2)
 
 
-@pytest.mark.parametrize("reduce", ["sum", "mean"])
+@pytest.mark.parametrize("reduce", ["sum", "mean", "prod"])
 def test_complex(device, reduce):
     index = torch.tensor([0, 2, 0], device=device)
     input, src = leaf((3,), device, torch.complex128), leaf((3,), device, torch.complex128)
@@ -173,3 +167,43 @@ def test_in_place_from_another_part_of_the_same_tensor(device, reduce):
         return y
 
     check_derivatives(function, leaf((5,), device))
+
+
+@pytest.mark.parametrize("strategy", ["reverse-mode", "forward-mode"])
+def test_a_vectorized_hessian(device, strategy):
+    index = torch.tensor([0, 0, 1], device=device)
+    hessian = torch.autograd.functional.hessian(
+        lambda x: scatter(x, index).square().sum(),
+        torch.tensor([1.0, 2, 3], device=device),
+        vectorize=True,
+        outer_jacobian_strategy=strategy,
+    )
+    assert hessian.tolist() == [[2, 2, 0], [2, 2, 0], [0, 0, 2]]
+
+
+def test_batched_gradients_have_gradients_of_their_own(device):
+    index, x = torch.tensor([0, 0, 1], device=device), leaf((3,), device)
+
+    def jacobian(x):
+        return torch.autograd.functional.jacobian(
+            lambda x: gather(scatter(x, index, reduce="prod"), 0, index),
+            x,
+            create_graph=True,
+            vectorize=True,
+        )
+
+    assert gradcheck(jacobian, x, check_batched_grad=True)
+
+
+@pytest.mark.parametrize("shape", [(0,), (2, 0), (0, 7), (2, 0, 7)], ids=str)
+def test_an_empty_index_of_any_shape_and_type_moves_nothing(device, shape):
+    input, src = leaf((3, 4), device), leaf((9,), device)
+    for index in torch.empty(shape, device=device), torch.empty(shape, device=device).long():
+        assert torch.equal(scatter_reduce(input, 1, index, src, "amax", include_self=False), input)
+        assert gather(src, 0, index).shape == src.gather(0, index).shape
+        if len(shape) > 1:
+            assert gather(input, 1, index).shape == input.gather(1, index).shape
+    check_derivatives(lambda a, b: scatter_reduce_(a * 2, 1, index, b, "prod"), input, src)
+    check_derivatives(lambda b: gather(b, 0, index).sum() + b, src)
+    with pytest.raises(ValueError, match="dim must be"):
+        gather(input, 2, index)

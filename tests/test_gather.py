@@ -55,3 +55,30 @@ def test_an_input_without_bins_gives_the_fill_value(device, dtype, fill_value):
     input, index = torch.empty(0, 2, dtype=dtype, device=device), torch.tensor([0], device=device)
     result = gather(input, 0, index, fill_value=fill_value, out_of_range="skip")
     assert_matches(result, torch.full((1, 2), fill_value, dtype=dtype), exact=True)
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf support")
+@pytest.mark.parametrize(
+    ("dtype", "fill_value", "too_large"),
+    [
+        (torch.uint16, 2**16 - 1, 2**16),
+        (torch.uint32, 2**32 - 1, -1),
+        (torch.uint64, 2**63, 2**64),
+        (torch.complex32, 1 - 2j, 70_000j),
+        (torch.float8_e4m3fn, -448, float("inf")),
+        (torch.float8_e4m3fnuz, 240, 256),
+        (torch.float8_e5m2, float("inf"), 2**16),
+        (torch.float8_e5m2fnuz, 0.5, 2**16),
+        (torch.float8_e8m0fnu, 2**100, -1),
+    ],
+    ids=short_name,
+)
+def test_types_that_are_only_moved(device, dtype, fill_value, too_large):
+    input, index = torch.tensor([1, 2, 4]).to(dtype).to(device), torch.tensor([2, 9], device=device)
+    assert gather(input, 0, index[:1]).tolist() == [4]
+    found = gather(input, 0, index, fill_value=fill_value, out_of_range="skip")
+    assert (found.dtype, found.tolist()) == (dtype, [4, fill_value])
+    found = gather(input[:0], 0, index, fill_value=fill_value, out_of_range="skip")
+    assert found.tolist() == [fill_value] * 2
+    with pytest.raises(ValueError, match="fill_value must be a number that"):
+        gather(input, 0, index, fill_value=too_large)

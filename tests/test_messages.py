@@ -6,9 +6,9 @@ import re
 import pytest
 import reference
 import torch
+from derivatives import check_derivatives
 from reference import assert_matches, random_index, random_values, short_name
 from strategies import forced
-from torch.autograd import gradcheck, gradgradcheck
 
 from torch_tileops import plan, scatter, synchronize
 
@@ -110,8 +110,7 @@ def as_function(form, reduce, device, with_plans=False):
 @pytest.mark.parametrize("form", FORMS)
 def test_derivatives_in_both_modes_and_to_second_order(device, form, reduce):
     function, inputs = as_function(form, reduce, device, with_plans=form == "heads")
-    assert gradcheck(function, inputs, check_forward_ad=True, fast_mode=True)
-    assert gradgradcheck(function, inputs, check_fwd_over_rev=True, fast_mode=True)
+    check_derivatives(function, *inputs)
 
 
 @pytest.mark.backends("cpu", "cuda")

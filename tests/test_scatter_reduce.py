@@ -4,7 +4,7 @@ import reference
 import torch
 from reference import assert_matches, random_index, random_values, short_name
 
-from torch_tileops import scatter_reduce, scatter_reduce_
+from torch_tileops import scatter, scatter_reduce, scatter_reduce_
 
 
 @pytest.mark.parametrize("length", [30, 700])
@@ -87,3 +87,19 @@ def test_in_place_moves_the_version(device):
     input = torch.zeros(3, device=device)
     scatter_reduce_(input[1:], 0, torch.tensor([0], device=device), input.new_ones(1), "sum")
     assert input._version == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128], ids=short_name)
+@pytest.mark.parametrize("name", ["rows", "pair", "elements"])
+def test_complex_products(device, name, dtype):
+    form = forms.COMMON[name]
+    input, src = (random_values(shape, dtype, device) for shape in (form.target, form.src))
+    src.view(-1)[0], index = 0, form.make_index(device, with_bad=True)
+    for fill in None, 2j:
+        found = scatter(src, index, 0, form.bins, "prod", fill_value=fill, out_of_range="skip")
+        assert_matches(found, reference.scatter(src, index, 0, form.bins, "prod", fill))
+    for own in True, False:
+        expected = reference.scatter_reduce(input, 0, index, src, "prod", own)
+        for op in scatter_reduce, scatter_reduce_:
+            found = op(input.clone(), 0, index, src, "prod", include_self=own, out_of_range="skip")
+            assert_matches(found, expected)

@@ -6,9 +6,9 @@ import forms
 import pytest
 import reference
 import torch
+from derivatives import check_derivatives
 from reference import assert_matches, random_index, random_values, short_name
 from strategies import forced
-from torch.autograd import gradcheck, gradgradcheck
 
 import torch_tileops
 from torch_tileops import (
@@ -68,7 +68,7 @@ def test_0_d_operands_have_derivatives(device, name):
     src = torch.tensor(2.0, dtype=torch.float64, device=device, requires_grad=True)
     index = torch.tensor(0, device=device)
     assert run(name, src, index, 0, 1)[0].shape == (() if "softmax" in name else (1,))
-    assert gradcheck(lambda x: run(name, x, index, 0, 1)[0], src, check_forward_ad=True)
+    check_derivatives(lambda x: run(name, x, index, 0, 1)[0], src)
 
 
 def tensors(device, *lists):
@@ -159,9 +159,8 @@ def test_derivatives(device, name, form):
     def of_src(src):
         return function(src, index)
 
-    assert gradcheck(of_src, src.requires_grad_(), check_forward_ad=True, fast_mode=True)
-    assert gradgradcheck(of_src, src, check_fwd_over_rev=True, fast_mode=True)
-    expected = torch.autograd.functional.hessian(lambda x: of_src(x).sum(), src)
+    check_derivatives(of_src, src.requires_grad_())
+    expected = torch.autograd.functional.hessian(lambda x: of_src(x).sum(), src, vectorize=True)
     torch.testing.assert_close(torch.func.hessian(lambda x: of_src(x).sum())(src), expected)
 
 

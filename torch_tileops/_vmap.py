@@ -194,7 +194,7 @@ def _statistic(
     return result.squeeze(1) if is_scalar and "softmax" in op.name() else result, batch.axis
 
 
-for _name in ("max", "min", "softmax", "log_softmax", "logsumexp"):
+for _name in ("max", "min", "softmax", "log_softmax", "logsumexp", "var", "std"):
     _op = getattr(ops, f"scatter_{_name}").default
     rule_for(_op)(functools.partial(_statistic, _op))
 

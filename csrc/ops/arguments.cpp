@@ -9,6 +9,8 @@
 #include <optional>
 #include <utility>
 
+#include "ops/shapes.h"
+
 namespace torch_tileops::ops {
 namespace {
 
@@ -36,6 +38,7 @@ std::optional<DType> find_kernel_type(at::ScalarType type) {
     case at::kInt: return DType::kInt32;
     case at::kUInt32: return DType::kUInt32;
     case at::kLong: return DType::kInt64;
+    case at::kComplexHalf:
     case at::kHalf: return DType::kFloat16;
     case at::kBFloat16: return DType::kBFloat16;
     case at::kComplexFloat:
@@ -51,8 +54,40 @@ bool is_value_type(at::ScalarType type) {
 }
 
 constexpr const char* kValueTypes =
-    "float16, bfloat16, float32, float64, int8, uint8, int16, int32, int64, bool, complex64 or "
-    "complex128";
+    "float16, bfloat16, float32, float64, int8, uint8, int16, int32, int64, bool, complex32, "
+    "complex64 or complex128";
+
+bool is_movable_type(at::ScalarType type) {
+  return find_kernel_type(type) || type == at::kUInt64 || c10::isFloat8Type(type);
+}
+
+// Calls visit(T{}) with the C++ type of a float of 8 bits.
+template <class Visit>
+auto with_float8_type(at::ScalarType type, Visit visit) {
+  switch (type) {
+    case at::kFloat8_e4m3fn: return visit(c10::Float8_e4m3fn{});
+    case at::kFloat8_e4m3fnuz: return visit(c10::Float8_e4m3fnuz{});
+    case at::kFloat8_e5m2: return visit(c10::Float8_e5m2{});
+    case at::kFloat8_e5m2fnuz: return visit(c10::Float8_e5m2fnuz{});
+    default: return visit(c10::Float8_e8m0fnu{});
+  }
+}
+
+// 0 passes even for the type of bare exponents, since it is the default `fill_value`.
+bool float8_holds(double value, at::ScalarType type) {
+  return value == 0 || std::isnan(value) || with_float8_type(type, [&](auto element) {
+           using Limits = std::numeric_limits<decltype(element)>;
+           if (std::isinf(value)) return Limits::has_infinity;
+           return value >= static_cast<float>(Limits::lowest()) &&
+                  value <= static_cast<float>(Limits::max());
+         });
+}
+
+bool uint64_holds(const at::Scalar& value) {
+  const double real = value.toComplexDouble().real();
+  return real >= 0 &&
+         (value.isIntegral(/*includeBool=*/true) || (real == std::floor(real) && real < 0x1p64));
+}
 
 bool float_holds(double value, DType type) {
   return !std::isfinite(value) || with_type_for<double>(type, [&](auto element) {
@@ -80,6 +115,8 @@ bool integer_holds(const at::Scalar& value, at::ScalarType type) {
 bool holds(at::ScalarType type, const at::Scalar& value) {
   const c10::complex<double> number = value.toComplexDouble();
   if (number.imag() != 0 && !at::isComplexType(type)) return false;
+  if (type == at::kUInt64) return uint64_holds(value);
+  if (c10::isFloat8Type(type)) return float8_holds(number.real(), type);
   const DType element = kernel_type(type);
   if (!is_float(element)) return integer_holds(value, type);
   return float_holds(number.real(), element) && float_holds(number.imag(), element);
@@ -154,6 +191,13 @@ Bits128 bits_of(const at::Scalar& value, at::ScalarType type) {
   const c10::complex<double> number = value.toComplexDouble();
   if (type == at::kComplexDouble) return bytes_of(number);
   if (type == at::kComplexFloat) return bytes_of(c10::complex<float>(number));
+  if (type == at::kComplexHalf)
+    return bytes_of(c10::complex<c10::Half>(c10::complex<float>(number)));
+  if (type == at::kUInt64) return bytes_of(value.toUInt64());
+  if (c10::isFloat8Type(type)) {
+    const auto real = static_cast<float>(number.real());
+    return with_float8_type(type, [&](auto element) { return bytes_of(decltype(element)(real)); });
+  }
   const DType element = kernel_type(type);
   Bits128 bits = {};
   const Buffer buffer = {&bits, element};
@@ -172,9 +216,10 @@ void check_index(TensorList index, bool is_tuple, const char* name) {
                     ", but has ", index.size());
   for (size_t part = 0; part < index.size(); ++part) {
     const at::ScalarType type = index[part].scalar_type();
-    TORCH_CHECK_TYPE(is_index_type(type), name_of_part(part, is_tuple, name),
-                     " must be int8, uint8, int16, uint16, int32, uint32 or int64, but is ",
-                     name_of(type));
+    TORCH_CHECK_TYPE(
+        is_index_type(type) || (!is_tuple && is_value_type(type) && is_known_empty(index[part])),
+        name_of_part(part, is_tuple, name),
+        " must be int8, uint8, int16, uint16, int32, uint32 or int64, but is ", name_of(type));
   }
   if (index.size() == 1) return;
   check_same_device(name_of_part(0, is_tuple, name).c_str(), index[0], index, is_tuple, name);
@@ -182,6 +227,12 @@ void check_index(TensorList index, bool is_tuple, const char* name) {
 
 void check_value_type(const char* name, const Tensor& values) {
   TORCH_CHECK_TYPE(is_value_type(values.scalar_type()), name, " must be ", kValueTypes, ", but is ",
+                   name_of(values.scalar_type()));
+}
+
+void check_movable_type(const char* name, const Tensor& values) {
+  TORCH_CHECK_TYPE(is_movable_type(values.scalar_type()), name,
+                   " must hold one float, complex number, integer or bool per element, but is ",
                    name_of(values.scalar_type()));
 }
 
@@ -198,7 +249,7 @@ void check_reduce_takes(Reduce reduce, at::ScalarType type) {
   };
   if (reduce == Reduce::kDiv) require(at::isFloatingType(type), "real floats");
   if (reduce == Reduce::kMean || reduce == Reduce::kSub) require(type != at::kBool, "numbers");
-  if (reduce == Reduce::kProd || reduce == Reduce::kMax || reduce == Reduce::kMin) {
+  if (reduce == Reduce::kMax || reduce == Reduce::kMin) {
     require(!at::isComplexType(type), "real numbers or bool");
   }
 }
@@ -216,7 +267,7 @@ at::ScalarType check_result_type(const Tensor& src, Reduce reduce,
 
 void check_number(std::string_view name, const at::Scalar& value, at::ScalarType type) {
   // A symbolic one is checked when the traced program runs, and a wrong type by the op.
-  if (value.isSymbolic() || !find_kernel_type(type)) return;
+  if (value.isSymbolic() || !is_movable_type(type)) return;
   TORCH_CHECK_VALUE(holds(type, value), name, " must be a number that ", name_of(type),
                     " can hold, but is ", value);
 }

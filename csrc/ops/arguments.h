@@ -34,8 +34,11 @@ bool is_float_type(at::ScalarType type);
 // Of a number that check_number has passed.
 Bits128 bits_of(const at::Scalar& value, at::ScalarType type);
 
+// As in PyTorch, an empty plain index may be of any type: `torch.tensor([])` is a float.
 void check_index(TensorList index, bool is_tuple, const char* name = "index");
 void check_value_type(const char* name, const Tensor& values);
+// For an op that only copies elements, which takes every type of number.
+void check_movable_type(const char* name, const Tensor& values);
 void check_float_type(const char* name, const Tensor& values);
 void check_reduce_takes(Reduce reduce, at::ScalarType type);
 // The type of a scatter's result.

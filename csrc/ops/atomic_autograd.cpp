@@ -29,6 +29,8 @@ struct Geometry {
   Shape lanes;  // With the tile's axes.
   Shape tile, step;
   optional<bool> deterministic;
+
+  void fields(auto& archive) { archive.values(target, lanes, tile, step, deterministic); }
 };
 
 // The maps between a call's lanes and its target. All are ops, so higher orders come for free.
@@ -84,19 +86,35 @@ class Placement {
   const Tensor& mask_;
 };
 
-// What a node saves. A sum needs neither of the first two, and an exchange only their shapes.
-enum SavedByUpdate : std::uint8_t { kEarlier, kOperand, kSavedMask, kSavedIndex };
+// What is kept of an update. Only an extreme needs the earlier target and the values.
+struct UpdateCall {
+  Update update;
+  Geometry geometry;
+  Tensor earlier, values, mask;
+  Tensors index;
+  Shape values_shape;
+
+  void fields(auto& archive) {
+    geometry.fields(archive);
+    const bool is_tiled = !geometry.tile.empty();
+    archive.operand("target", earlier);
+    archive.operand(is_tiled ? "tiles" : "value", values);
+    archive.operand("mask", mask);
+    archive.operand(is_tiled ? "tile_index" : "index", index);
+    archive.values(update, values_shape);
+  }
+};
 
 struct UpdateJacobian {
   Placement placement;
   Factor own, shared, lane;
 
-  UpdateJacobian(Update update, const Geometry& geometry, TensorList saved)
-      : placement(geometry, saved.slice(kSavedIndex), saved[kSavedMask]) {
-    if (update == Update::kXchg) differentiate_exchange(geometry, saved[kSavedIndex]);
-    if (update == Update::kMin || update == Update::kMax) {
-      differentiate_extreme(update, saved[kEarlier].detach(),
-                            saved[kOperand].detach().expand_symint(geometry.lanes));
+  explicit UpdateJacobian(const UpdateCall& call)
+      : placement(call.geometry, call.index, call.mask) {
+    if (call.update == Update::kXchg) differentiate_exchange(call.geometry, call.index[0]);
+    if (call.update == Update::kMin || call.update == Update::kMax) {
+      differentiate_extreme(call.update, call.earlier.detach(),
+                            call.values.detach().expand_symint(call.geometry.lanes));
     }
   }
 
@@ -121,35 +139,58 @@ struct UpdateJacobian {
   }
 };
 
+struct UpdateDerivative : UpdateCall {
+  Tensors pull(const Tensor& gradient, Wanted wanted) const {
+    const UpdateJacobian jacobian(*this);
+    Tensors results(2);
+    if (wanted[0]) results[0] = jacobian.own(gradient);
+    if (wanted[1]) {
+      results[1] = jacobian.lane(jacobian.placement.gather(jacobian.shared(gradient)))
+                       .sum_to_size_symint(values_shape);
+    }
+    return results;
+  }
+
+  Tensor push(TensorList tangents) const {
+    const UpdateJacobian jacobian(*this);
+    if (!tangents[1].defined()) return jacobian.own(tangents[0]).clone();
+    const at::ScalarType type = tangents[1].scalar_type();
+    const Tensor lanes = tangents[1].to(at::toOpMathType(type)).expand_symint(geometry.lanes);
+    const Tensor added = jacobian.shared.of_sums(
+        jacobian.lane(lanes), [&](const Tensor& terms) { return jacobian.placement.sum(terms); });
+    return (tangents[0].defined() ? added + jacobian.own(tangents[0]) : added).to(type);
+  }
+};
+
+struct GatherTilesDerivative {
+  Geometry geometry;
+  Tensors index;
+
+  void fields(auto& archive) {
+    geometry.fields(archive);
+    archive.operand("tile_index", index);
+  }
+
+  Tensors pull(const Tensor& gradient, Wanted /*wanted*/) const {
+    const Tensor no_mask;
+    const Placement placement(geometry, index, no_mask);
+    if (!gradient.is_complex()) return {placement.sum(gradient)};
+    return {at::complex(placement.sum(at::real(gradient)), placement.sum(at::imag(gradient)))};
+  }
+
+  Tensor push(TensorList tangents) const {
+    return Placement(geometry, index, {}).gather(tangents[0]);
+  }
+};
+
 Derivative derivative_of(Update update, const Geometry& geometry, const Tensor& target,
                          TensorList index, const Tensor& values, const optional<Tensor>& mask) {
   const bool compares = update == Update::kMin || update == Update::kMax;
-  Tensors saved = {compares ? target : Tensor(), compares ? values : Tensor(),
-                   mask.value_or(Tensor())};
-  saved.insert(saved.end(), index.begin(), index.end());
-  const auto pullback = [update, geometry, shape = values.sym_sizes().vec()](
-                            TensorList saved, const Tensor& gradient, const Wanted& wanted) {
-    const UpdateJacobian jacobian(update, geometry, saved);
-    Tensors results(2);
-    if (wanted(0)) results[0] = jacobian.own(gradient);
-    if (wanted(1)) {
-      results[1] = jacobian.lane(jacobian.placement.gather(jacobian.shared(gradient)))
-                       .sum_to_size_symint(shape);
-    }
-    return results;
-  };
-  const auto pushforward = [update, &geometry](TensorList saved, TensorList tangents) {
-    const UpdateJacobian jacobian(update, geometry, saved);
-    if (!tangents[1].defined()) return jacobian.own(tangents[0]).clone();
-    const Tensor added = jacobian.shared(
-        jacobian.placement.sum(jacobian.lane(tangents[1].expand_symint(geometry.lanes))));
-    return tangents[0].defined() ? added + jacobian.own(tangents[0]) : added;
-  };
-  return {"TileOpsAtomicBackward", {target, values}, std::move(saved), pullback, pushforward};
-}
-
-Shape shape_of(const Tensor& tensor) {
-  return {tensor.sym_sizes().begin(), tensor.sym_sizes().end()};
+  return {"TileOpsAtomicBackward",
+          {target, values},
+          UpdateDerivative{{update, geometry, compares ? target : Tensor(),
+                            compares ? values : Tensor(), mask.value_or(Tensor()), index.vec(),
+                            shape_of(values)}}};
 }
 
 template <Update kUpdate>
@@ -206,17 +247,8 @@ Tensor gather_tiles(DispatchKeySet keys, const Tensor& source, TensorList tile_i
   const Tiling tiling("source", source, tile_index, tile_shape, step);
   const Geometry geometry = {shape_of(source), tiling.tiles(), tiling.tile, tiling.step,
                              deterministic};
-  const auto pullback = [geometry](TensorList index, const Tensor& gradient, const Wanted&) {
-    const Tensor no_mask;
-    const Placement placement(geometry, index, no_mask);
-    if (!gradient.is_complex()) return Tensors{placement.sum(gradient)};
-    return Tensors{
-        at::complex(placement.sum(at::real(gradient)), placement.sum(at::imag(gradient)))};
-  };
-  const auto pushforward = [&](TensorList index, TensorList tangents) {
-    return Placement(geometry, index, {}).gather(tangents[0]);
-  };
-  Derivative{"TileOpsGatherTilesBackward", {source}, tile_index.vec(), pullback, pushforward}
+  Derivative("TileOpsGatherTilesBackward", {source},
+             GatherTilesDerivative{geometry, tile_index.vec()})
       .attach_to(tiles);
   return tiles;
 }

@@ -9,6 +9,7 @@
 #include "ops/describe.h"
 #include "ops/in_place.h"
 #include "ops/registry.h"
+#include "ops/storage.h"
 #include "ops/type_code.h"
 
 namespace torch_tileops::ops {
@@ -111,7 +112,7 @@ template <Place kPlace>
 Tensor gather_tiles(const Tensor& source, TensorList tile_index, c10::SymIntArrayRef tile_shape,
                     OptionalSymIntArrayRef step, const at::Scalar& fill_value,
                     optional<bool> /*deterministic*/) {
-  if (!is_index_type(source.scalar_type())) check_value_type("source", source);
+  check_movable_type("source", source);
   check_number("fill_value", fill_value, source.scalar_type());
   const Tiling tiling("source", source, tile_index, tile_shape, step);
   if constexpr (kPlace == Place::kMeta) return at::empty_symint(tiling.tiles(), source.options());
@@ -137,13 +138,13 @@ Tensor constant(const at::Scalar& value, TypeCode dtype, c10::Device device, str
 const Registration kAtomicKernels = [](torch::Library& m, auto place) {
   constexpr Place kPlace = decltype(place)::value;
   for_each_update([&]<Update kUpdate>() {
-    m.impl(info_of(kUpdate).op, TORCH_FN((atomic<kPlace, kUpdate>)));
+    add_kernel<atomic<kPlace, kUpdate>>(m, info_of(kUpdate).op);
     if constexpr (info_of(kUpdate).tile_op != nullptr) {
-      m.impl(info_of(kUpdate).tile_op, TORCH_FN((tile_atomic<kPlace, kUpdate>)));
+      add_kernel<tile_atomic<kPlace, kUpdate>>(m, info_of(kUpdate).tile_op);
     }
   });
-  m.impl("atomic_cas", TORCH_FN(atomic_cas<kPlace>));
-  m.impl("gather_tiles", TORCH_FN(gather_tiles<kPlace>));
+  add_kernel<atomic_cas<kPlace>>(m, "atomic_cas");
+  add_kernel<gather_tiles<kPlace>>(m, "gather_tiles");
 };
 
 }  // namespace

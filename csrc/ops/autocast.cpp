@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "ops/storage.h"
+
 namespace torch_tileops::ops {
 namespace {
 
@@ -27,9 +29,14 @@ void cast_and_call(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     const at::ScalarType own = argument.toTensor().scalar_type();
     type = c10::promoteTypes(type.value_or(own), own);
   });
-  std::for_each(first, stack->end(), [&](c10::IValue& argument) {
-    if (is_castable(argument)) argument = argument.toTensor().to(type.value_or(at::kFloat));
-  });
+  auto argument = first;
+  for (const c10::Argument& declared : op.schema().arguments()) {
+    if (is_castable(*argument)) {
+      check_storage(declared.name(), argument->toTensor());
+      *argument = argument->toTensor().to(type.value_or(at::kFloat));
+    }
+    ++argument;
+  }
   op.callBoxed(stack);
 }
 

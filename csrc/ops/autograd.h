@@ -4,16 +4,12 @@
 #pragma once
 
 #include <torch/csrc/autograd/VariableTypeUtils.h>
-#include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/functions/utils.h>
-#include <torch/csrc/autograd/saved_variable.h>
 
 #include <functional>
-#include <memory>
-#include <string>
 #include <utility>
-#include <vector>
 
+#include "ops/backward_node.h"
 #include "ops/index_errors.h"
 
 namespace torch_tileops::ops {
@@ -21,15 +17,6 @@ namespace torch_tileops::ops {
 using at::Tensor;
 using at::TensorList;
 using c10::DispatchKeySet;
-using Tensors = std::vector<Tensor>;
-
-// Whether the gradient of an input, by its number, is needed.
-using Wanted = std::function<bool(size_t)>;
-// From the saved tensors and the result's gradient to one gradient per input. It must hold no
-// tensor itself, or hooks and checkpoints would not see it.
-using Pullback = std::function<Tensors(TensorList saved, const Tensor&, const Wanted&)>;
-// From the saved tensors and one tangent per input, some undefined, to the result's.
-using Pushforward = std::function<Tensor(TensorList saved, TensorList tangents)>;
 
 Tensor tangent_of(const Tensor& tensor);
 
@@ -45,18 +32,52 @@ auto below_autograd(const Op& op, DispatchKeySet keys, Args&&... args) {
   return op.redispatch(keys & c10::after_autograd_keyset, std::forward<Args>(args)...);
 }
 
-struct Derivative {
-  const char* name;
-  Tensors inputs;  // Some may be undefined.
-  Tensors saved;   // So may these. They must not include the result.
-  Pullback pullback;
-  Pushforward pushforward;
-  bool saves_result = false;  // Then both maps find it after the other saved tensors.
+// A `Formula` is a struct with three methods:
+//
+//   fields(archive)          names all that it keeps; see record.h
+//   pull(gradient, wanted)   from the result's gradient to one gradient per input
+//   push(tangents)           from one tangent per input, some undefined, to the result's
+class Derivative {
+ public:
+  // Some inputs may be undefined.
+  template <class Formula>
+  Derivative(const char* name, Tensors inputs, Formula formula)
+      : name_(name),
+        inputs_(std::move(inputs)),
+        pullback_(pull<Formula>),
+        pushforward_(push<Formula>) {
+    saved_.reserve(record_.names.capacity());
+    RecordWriter writer(record_, saved_);
+    formula.fields(writer);
+  }
 
   void attach_to(const Tensor& result) &&;
   // For an op whose result is its first input, which run() changes in place. A saved tensor that
   // is that input, or a view of the same base, is copied first.
   void attach_around(const std::function<void()>& run) &&;
+
+ private:
+  template <class Formula>
+  static Tensors pull(const Record& record, TensorList saved, const Tensor& gradient,
+                      Wanted wanted) {
+    return restored<Formula>(record, saved).pull(gradient, wanted);
+  }
+
+  template <class Formula>
+  static Tensor push(const Record& record, TensorList saved, TensorList tangents) {
+    return restored<Formula>(record, saved).push(tangents);
+  }
+
+  auto new_node() const;
+  bool requires_grad() const;
+  // Undefined if no input has a tangent.
+  Tensor result_tangent() const;
+
+  const char* name_;
+  Tensors inputs_, saved_;
+  Record record_;
+  Pullback pullback_;
+  Tensor (*pushforward_)(const Record&, TensorList saved, TensorList tangents);
 };
 
 }  // namespace torch_tileops::ops

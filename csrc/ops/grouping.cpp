@@ -43,17 +43,6 @@ Grouping::Grouping(Shapes shapes, TensorList index, OptionalTensors plan,
       is_per_element_(!shapes_.is_tuple &&
                       std::max<int64_t>(index[0].dim(), 1) == std::ssize(shapes_.entries)) {}
 
-Grouping::Grouping(const Form& form, TensorList saved)
-    : Grouping(form.shapes, saved.slice(0, form.shapes.bins.size()),
-               saved.slice(form.shapes.bins.size(), form.plan_size), form.target_shape,
-               form.deterministic) {}
-
-std::vector<Tensor> Grouping::tensors() const {
-  std::vector<Tensor> all = index_;
-  all.insert(all.end(), plan_.begin(), plan_.end());
-  return all;
-}
-
 std::vector<Tensor> Grouping::spread_index() const {
   if (shapes_.is_tuple) return index_;
   return {is_per_element_ ? index_[0].expand_symint(shapes_.entries) : at_least_1d(index_[0])};

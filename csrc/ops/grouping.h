@@ -12,22 +12,18 @@ namespace torch_tileops::ops {
 
 class Grouping {
  public:
-  // All of a grouping but its tensors, which an autograd node must save by themselves.
-  struct Form {
-    Shapes shapes;
-    Shape target_shape;  // That of the tensor of bins, which a per-element index need not cover.
-    size_t plan_size;
-    std::optional<bool> deterministic;
-  };
-
+  Grouping() = default;
   Grouping(Shapes shapes, TensorList index, OptionalTensors plan, c10::SymIntArrayRef target_shape,
            std::optional<bool> deterministic);
-  // `saved` begins with tensors().
-  Grouping(const Form& form, TensorList saved);
 
-  Form form() const { return {shapes_, target_shape_, plan_.size(), deterministic_}; }
-  // The index as it was given, at its own width and not expanded, and then the plan.
-  std::vector<Tensor> tensors() const;
+  // The index is kept as it was given, at its own width and not expanded.
+  void fields(auto& archive) {
+    archive.operand("index", index_);
+    archive.operand("plan", plan_);
+    archive.values(shapes_.entries, shapes_.bins, shapes_.dim, shapes_.entry_axes,
+                   shapes_.index_end, shapes_.is_tuple, target_shape_, deterministic_,
+                   is_per_element_);
+  }
 
   Tensor reduce(const Tensor& entries, std::string_view reduce,
                 std::optional<at::ScalarType> dtype = std::nullopt) const;
@@ -56,9 +52,9 @@ class Grouping {
   Shapes shapes_;
   std::vector<Tensor> index_;
   std::vector<Tensor> plan_;
-  Shape target_shape_;
+  Shape target_shape_;  // That of the tensor of bins, which a per-element index need not cover.
   std::optional<bool> deterministic_;
-  bool is_per_element_;
+  bool is_per_element_ = false;
 };
 
 }  // namespace torch_tileops::ops

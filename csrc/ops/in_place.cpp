@@ -12,15 +12,6 @@
 namespace torch_tileops::ops {
 namespace {
 
-template <class Kernel>
-void register_for_each_op(torch::Library& m, Kernel kernel) {
-  m.impl("scatter_reduce_", kernel());
-  for (const UpdateInfo& update : kUpdates) {
-    m.impl(update.op, kernel());
-    if (update.tile_op != nullptr) m.impl(update.tile_op, kernel());
-  }
-}
-
 // The target is always the first argument.
 void move_version(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                   torch::jit::Stack* stack) {
@@ -62,13 +53,14 @@ at::Tensor InPlace::resolved(const at::Tensor& tensor) {
 }
 
 TORCH_LIBRARY_IMPL(torch_tileops, ADInplaceOrView, m) {
-  register_for_each_op(m, [] { return torch::CppFunction::makeFromBoxedFunction<move_version>(); });
-}
-TORCH_LIBRARY_IMPL(torch_tileops, Conjugate, m) {
-  register_for_each_op(m, torch::CppFunction::makeFallthrough);
-}
-TORCH_LIBRARY_IMPL(torch_tileops, Negative, m) {
-  register_for_each_op(m, torch::CppFunction::makeFallthrough);
+  const auto add = [&](const char* op) {
+    m.impl(op, torch::CppFunction::makeFromBoxedFunction<move_version>());
+  };
+  add("scatter_reduce_");
+  for (const UpdateInfo& update : kUpdates) {
+    add(update.op);
+    if (update.tile_op != nullptr) add(update.tile_op);
+  }
 }
 
 }  // namespace torch_tileops::ops

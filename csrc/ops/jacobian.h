@@ -3,10 +3,15 @@
 //   d result = bin_factor * sum(entry_factor * d src) + input_factor * d input
 #pragma once
 
+#include <functional>
+
 #include "core/calls.h"
 #include "ops/grouping.h"
 
 namespace torch_tileops::ops {
+
+// No sum has more terms, so none overflows once they are divided by this.
+inline constexpr double kMostTerms = 0x1p40;
 
 // x -> where(mask, x * times / over, 0), each part optional. A mask, unlike a factor of zero, also
 // stops infinities and NaNs.
@@ -14,6 +19,9 @@ struct Factor {
   Tensor mask, times, over;
 
   Tensor operator()(const Tensor& x) const;
+  Tensor adjoint(const Tensor& x) const;
+  // The factor applied to sum(terms), which may itself overflow. `terms` is float32 or wider.
+  Tensor of_sums(const Tensor& terms, const std::function<Tensor(const Tensor&)>& sum) const;
 };
 
 // NaNs tie with each other.
@@ -32,14 +40,14 @@ class Jacobian {
 
   // One per entry.
   Tensor entry_gradient(const Tensor& gradient) const;
-  Tensor input_gradient(const Tensor& gradient) const { return input_factor_(gradient); }
+  Tensor input_gradient(const Tensor& gradient) const { return input_factor_.adjoint(gradient); }
   // Either tangent may be undefined.
   Tensor tangent(const Tensor& src_tangent, const Tensor& input_tangent) const;
 
  private:
   void differentiate_mean(Initial initial);
   void differentiate_extreme(Reduce reduce, const Tensor& entries, const Tensor& input);
-  void differentiate_product(Reduce reduce, const Tensor& entries, const Tensor& input);
+  void differentiate_product(Reduce reduce, const Tensor& src, const Tensor& input);
 
   const Grouping& grouping_;
   at::ScalarType result_type_;

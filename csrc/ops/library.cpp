@@ -10,13 +10,16 @@
 
 #include "ops/atomic_calls.h"
 #include "ops/context.h"
+#include "ops/fallbacks.h"
 
 namespace torch_tileops::ops {
 namespace {
 
 template <class... Pieces>
 void define(torch::Library& m, const Pieces&... pieces) {
-  m.def(std::string(c10::str(pieces...)).c_str(), {at::Tag::pt2_compliant_tag});
+  const std::string schema = c10::str(pieces...);
+  m.def(schema.c_str(), {at::Tag::pt2_compliant_tag});
+  add_fallbacks(m, torch::schema(schema.c_str()));
 }
 
 constexpr const char* kOptions =

@@ -14,6 +14,7 @@
 #include "core/calls.h"
 #include "ops/arguments.h"
 #include "ops/autograd.h"
+#include "ops/jacobian.h"
 #include "ops/schemas.h"
 
 namespace torch_tileops::ops {
@@ -28,6 +29,13 @@ struct End {
   Tensors index, plan;
   Shape sizes;
   Tensor gate;
+
+  void fields(auto& archive, const char* index_name, const char* plan_name) {
+    archive.operand(index_name, index);
+    archive.operand(plan_name, plan);
+    archive.operand("gate", gate);
+    archive.values(sizes);
+  }
 };
 
 struct Edges {
@@ -61,28 +69,11 @@ struct Edges {
                                   code_of(dtype), gate(), is_transposed);
   }
 
-  // Moves the tensors to the end of `saved`, and leaves their places.
-  Edges& save_to(Tensors& saved) {
-    for_each_tensor([&](Tensor& tensor) { saved.push_back(std::exchange(tensor, {})); });
-    return *this;
-  }
-
-  Edges restored(TensorList saved) const {
-    Edges edges = *this;
-    size_t next = 0;
-    edges.for_each_tensor([&](Tensor& tensor) { tensor = saved[next++]; });
-    return edges;
-  }
-
- private:
-  template <class Visit>
-  void for_each_tensor(Visit visit) {
-    for (End* end : {&source, &target}) {
-      std::ranges::for_each(end->index, visit);
-      std::ranges::for_each(end->plan, visit);
-      visit(end->gate);
-    }
-    visit(gate_weight);
+  void fields(auto& archive) {
+    source.fields(archive, "src_index", "src_plan");
+    target.fields(archive, "index", "plan");
+    archive.operand("gate", gate_weight);
+    archive.values(is_transposed, dim, deterministic);
   }
 };
 
@@ -101,8 +92,23 @@ Edges edges_of(const Tensor& src, const Tensor& target, TensorList index, Tensor
           std::nullopt};
 }
 
-// A node's two inputs, which are also the first that it saves.
-enum SavedByMessages : std::uint8_t { kFirst, kSecond, kEdges };
+enum InputOfMessages : std::uint8_t { kFirst, kSecond };
+
+// What is kept of scatter_messages. `src` is undefined if no derivative needs it.
+struct MessagesCall {
+  Edges edges;
+  Tensor src, weight;
+  Reduce reduce;
+  Shape src_shape;
+  at::ScalarType result_type;
+
+  void fields(auto& archive) {
+    archive.operand("src", src);
+    archive.operand("weight", weight);
+    edges.fields(archive);
+    archive.values(reduce, src_shape, result_type);
+  }
+};
 
 // Any reduction is, locally, a gated sum over a divisor.
 struct LocalSum {
@@ -110,14 +116,14 @@ struct LocalSum {
   Tensor values, weight, divisor;
   at::ScalarType wide;
 
-  LocalSum(const Edges& unsaved, TensorList saved, Reduce reduce, SymIntArrayRef src_shape,
-           at::ScalarType result_type)
-      : edges(unsaved.restored(saved.slice(kEdges))),
-        values(saved[kFirst]),
-        weight(saved[kSecond]),
-        wide(at::toOpMathType(result_type)) {
+  explicit LocalSum(const MessagesCall& call)
+      : edges(call.edges),
+        values(call.src),
+        weight(call.weight),
+        wide(at::toOpMathType(call.result_type)) {
+    const Reduce reduce = call.reduce;
     if (reduce == Reduce::kMean) {
-      Shape shape(src_shape.size(), 1);
+      Shape shape(call.src_shape.size(), 1);
       std::ranges::copy(edges.source.sizes, shape.begin() + edges.dim);
       const Tensor one = edges.source.index[0].new_ones({}, at::TensorOptions(at::kByte));
       divisor = edges.reduce(one.expand_symint(shape), {}, "sum", at::kLong).clamp_min(1);
@@ -141,6 +147,61 @@ Tensor sum_of(const Tensor& a, const Tensor& b) {
   return !a.defined() ? b : b.defined() ? a + b : a;
 }
 
+struct MessagesDerivative : MessagesCall {
+  Tensors pull(const Tensor& gradient, Wanted wanted) const {
+    const LocalSum sum(*this);
+    const Tensor share = sum.divided(gradient);
+    Tensors results(2);
+    if (wanted[kFirst]) results[kFirst] = sum.edges.transposed().reduce(share, weight);
+    if (wanted[kSecond]) {
+      results[kSecond] = sum.edges.dots(sum.values, share, weight.dim(), weight.scalar_type());
+    }
+    return results;
+  }
+
+  Tensor push(TensorList tangents) const {
+    const LocalSum sum(*this);
+    const auto term = [&](const Tensor& tangent, const Tensor& values, const Tensor& factor) {
+      if (!tangent.defined()) return Tensor();
+      return Factor{.over = sum.divisor}.of_sums(values.to(sum.wide), [&](const Tensor& terms) {
+        return sum.edges.reduce(terms, factor);
+      });
+    };
+    return sum_of(term(tangents[kFirst], tangents[kFirst], weight),
+                  term(tangents[kSecond], sum.values, tangents[kSecond]))
+        .to(result_type);
+  }
+};
+
+struct DotsDerivative {
+  Edges edges;
+  Tensor src, target;
+  int64_t weight_rank;
+  at::ScalarType result_type;
+
+  void fields(auto& archive) {
+    archive.operand("src", src);
+    archive.operand("target", target);
+    edges.fields(archive);
+    archive.values(weight_rank, result_type);
+  }
+
+  Tensors pull(const Tensor& gradient, Wanted wanted) const {
+    const auto type = c10::promoteTypes(src.scalar_type(), target.scalar_type());
+    Tensors results(2);
+    if (wanted[kFirst]) results[kFirst] = edges.transposed().reduce(target, gradient, "sum", type);
+    if (wanted[kSecond]) results[kSecond] = edges.reduce(src, gradient, "sum", type);
+    return results;
+  }
+
+  Tensor push(TensorList tangents) const {
+    const auto term = [&](const Tensor& a, const Tensor& b) {
+      return a.defined() && b.defined() ? edges.dots(a, b, weight_rank, result_type) : Tensor();
+    };
+    return sum_of(term(tangents[kFirst], target), term(src, tangents[kSecond]));
+  }
+};
+
 Tensor scatter_messages(DispatchKeySet keys, const Tensor& src, TensorList index,
                         TensorList src_index, const optional<Tensor>& given_weight, int64_t dim,
                         SymIntArrayRef dim_size, string_view reduce_name,
@@ -159,34 +220,10 @@ Tensor scatter_messages(DispatchKeySet keys, const Tensor& src, TensorList index
                          tensors_of(gate), is_transposed);
   edges.target.plan = tensors_of(plan).vec();
   edges.source.plan = tensors_of(src_plan).vec();
-  Tensors saved = {is_extreme(reduce) || is_differentiated(weight) ? src : Tensor(), weight};
-  const auto local_sum = [edges = edges.save_to(saved), reduce, shape = src.sym_sizes().vec(),
-                          type = result.scalar_type()](TensorList saved) {
-    return LocalSum(edges, saved, reduce, shape, type);
-  };
-  const auto pullback = [local_sum](TensorList saved, const Tensor& gradient,
-                                    const Wanted& wanted) {
-    const LocalSum sum = local_sum(saved);
-    const Tensor share = sum.divided(gradient);
-    Tensors results(2);
-    if (wanted(kFirst)) results[kFirst] = sum.edges.transposed().reduce(share, sum.weight);
-    if (wanted(kSecond)) {
-      results[kSecond] =
-          sum.edges.dots(sum.values, share, sum.weight.dim(), sum.weight.scalar_type());
-    }
-    return results;
-  };
-  const auto pushforward = [&](TensorList saved, TensorList tangents) {
-    const LocalSum sum = local_sum(saved);
-    const auto term = [&](const Tensor& tangent, const Tensor& values, const Tensor& factor) {
-      return tangent.defined() ? sum.edges.reduce(values.to(sum.wide), factor) : Tensor();
-    };
-    return sum
-        .divided(sum_of(term(tangents[kFirst], tangents[kFirst], sum.weight),
-                        term(tangents[kSecond], sum.values, tangents[kSecond])))
-        .to(result.scalar_type());
-  };
-  Derivative{"TileOpsScatterMessagesBackward", {src, weight}, saved, pullback, pushforward}
+  const bool needs_src = is_extreme(reduce) || is_differentiated(weight);
+  Derivative("TileOpsScatterMessagesBackward", {src, weight},
+             MessagesDerivative{{std::move(edges), needs_src ? src : Tensor(), weight, reduce,
+                                 shape_of(src), result.scalar_type()}})
       .attach_to(result);
   return result;
 }
@@ -198,27 +235,10 @@ Tensor message_dots(DispatchKeySet keys, const Tensor& src, const Tensor& target
                                  weight_rank, dtype, gate, is_transposed);
   if (!is_differentiated(src, target)) return result;
 
-  Tensors saved = {src, target};
-  const Edges unsaved =
-      edges_of(src, target, index, src_index, dim, tensors_of(gate), is_transposed).save_to(saved);
-  const auto pullback = [unsaved](TensorList saved, const Tensor& gradient, const Wanted& wanted) {
-    const Edges edges = unsaved.restored(saved.slice(kEdges));
-    const auto type = c10::promoteTypes(saved[kFirst].scalar_type(), saved[kSecond].scalar_type());
-    Tensors results(2);
-    if (wanted(kFirst))
-      results[kFirst] = edges.transposed().reduce(saved[kSecond], gradient, "sum", type);
-    if (wanted(kSecond)) results[kSecond] = edges.reduce(saved[kFirst], gradient, "sum", type);
-    return results;
-  };
-  const auto pushforward = [&](TensorList saved, TensorList tangents) {
-    const Edges edges = unsaved.restored(saved.slice(kEdges));
-    const auto term = [&](const Tensor& a, const Tensor& b) {
-      return a.defined() && b.defined() ? edges.dots(a, b, weight_rank, type_of(dtype)) : Tensor();
-    };
-    return sum_of(term(tangents[kFirst], saved[kSecond]), term(saved[kFirst], tangents[kSecond]));
-  };
-  Derivative{"TileOpsMessageDotsBackward", {src, target}, saved, pullback, pushforward}.attach_to(
-      result);
+  Edges edges = edges_of(src, target, index, src_index, dim, tensors_of(gate), is_transposed);
+  Derivative("TileOpsMessageDotsBackward", {src, target},
+             DotsDerivative{std::move(edges), src, target, weight_rank, type_of(dtype)})
+      .attach_to(result);
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include "ops/plan_checks.h"
 #include "ops/registry.h"
 #include "ops/runner.h"
+#include "ops/storage.h"
 #include "ops/type_code.h"
 
 namespace torch_tileops::ops {
@@ -142,8 +143,8 @@ Tensor message_dots(const Tensor& src, const Tensor& target, TensorList index, T
 
 const Registration kMessageKernels = [](torch::Library& m, auto place) {
   constexpr Place kPlace = decltype(place)::value;
-  m.impl("scatter_messages", TORCH_FN(scatter_messages<kPlace>));
-  m.impl("_message_dots", TORCH_FN(message_dots<kPlace>));
+  add_kernel<scatter_messages<kPlace>>(m, "scatter_messages");
+  add_kernel<message_dots<kPlace>>(m, "_message_dots");
 };
 
 }  // namespace

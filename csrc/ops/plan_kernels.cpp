@@ -7,6 +7,7 @@
 #include "ops/plan_checks.h"
 #include "ops/registry.h"
 #include "ops/runner.h"
+#include "ops/storage.h"
 
 namespace torch_tileops::ops {
 namespace {
@@ -76,9 +77,9 @@ void check_plan(const Tensor& index, const Tensor& order, const Tensor& offsets)
 
 const Registration kPlanKernels = [](torch::Library& m, auto place) {
   constexpr Place kPlace = decltype(place)::value;
-  m.impl("plan", TORCH_FN(plan<kPlace>));
-  m.impl("plan_from_offsets", TORCH_FN(plan_from_offsets<kPlace>));
-  m.impl("_check_plan", TORCH_FN(check_plan<kPlace>));
+  add_kernel<plan<kPlace>>(m, "plan");
+  add_kernel<plan_from_offsets<kPlace>>(m, "plan_from_offsets");
+  add_kernel<check_plan<kPlace>>(m, "_check_plan");
 };
 
 }  // namespace

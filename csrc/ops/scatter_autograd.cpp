@@ -13,34 +13,82 @@ using std::optional;
 using std::string_view;
 
 // An in-place op on a view needs its target to be the first input.
-enum SavedByScatter : std::uint8_t { kInput, kSrc, kGrouping };
+enum InputOfScatter : std::uint8_t { kInput, kSrc };
+
+struct ScatterDerivative {
+  Grouping grouping;
+  Reduce reduce;
+  Initial initial;
+  at::ScalarType result_type;
+  Tensor input, src;  // Each only if the Jacobian needs it.
+  Shape src_shape;
+
+  void fields(auto& archive) {
+    archive.operand("input", input);
+    archive.operand("src", src);
+    grouping.fields(archive);
+    archive.values(reduce, initial, result_type, src_shape);
+  }
+
+  Jacobian jacobian() const { return {grouping, reduce, initial, src, input, result_type}; }
+
+  Tensors pull(const Tensor& gradient, Wanted wanted) const {
+    const Jacobian slopes = jacobian();
+    Tensors results(2);
+    if (wanted[kInput]) results[kInput] = slopes.input_gradient(gradient);
+    if (wanted[kSrc])
+      results[kSrc] = grouping.from_entries(slopes.entry_gradient(gradient), src_shape);
+    return results;
+  }
+
+  Tensor push(TensorList tangents) const {
+    return jacobian().tangent(tangents[kSrc], tangents[kInput]);
+  }
+};
+
+struct GatherDerivative {
+  Grouping grouping;
+  bool is_scalar;
+
+  void fields(auto& archive) {
+    grouping.fields(archive);
+    archive.values(is_scalar);
+  }
+
+  Tensors pull(const Tensor& gradient, Wanted /*wanted*/) const { return {grouping.sum(gradient)}; }
+
+  Tensor push(TensorList tangents) const {
+    const Tensor entries = grouping.gather(tangents[0]);
+    return is_scalar ? entries.reshape({}) : entries;
+  }
+};
+
+// Of a call whose index names nothing: the first input, if any, passes, and the second is not read.
+struct IdleDerivative {
+  Shape result_shape, unread_shape;
+
+  void fields(auto& archive) { archive.values(result_shape, unread_shape); }
+
+  Tensors pull(const Tensor& gradient, Wanted wanted) const {
+    return {wanted[kInput] ? gradient : Tensor(),
+            wanted[kSrc] ? gradient.new_zeros_symint(unread_shape) : Tensor()};
+  }
+
+  Tensor push(TensorList tangents) const {
+    return tangents[kInput].defined() ? tangents[kInput].clone()
+                                      : tangents[kSrc].new_zeros_symint(result_shape);
+  }
+};
 
 // `input` is undefined in scatter.
-Derivative derivative_of(const Grouping& given, Reduce reduce, Initial initial, const Tensor& input,
+Derivative derivative_of(Grouping grouping, Reduce reduce, Initial initial, const Tensor& input,
                          const Tensor& src, at::ScalarType type) {
   const bool needs_input = !is_linear(reduce) && initial == Initial::kOperand;
-  Tensors saved = given.tensors();
-  saved.insert(saved.begin(), {needs_input ? input : Tensor(), is_linear(reduce) ? Tensor() : src});
-  const auto with_jacobian = [=, form = given.form()](TensorList saved, auto use) {
-    const Grouping grouping(form, saved.slice(kGrouping));
-    return use(grouping, Jacobian(grouping, reduce, initial, saved[kSrc], saved[kInput], type));
-  };
-  const auto pullback = [with_jacobian, shape = src.sym_sizes().vec()](
-                            TensorList saved, const Tensor& gradient, const Wanted& wanted) {
-    return with_jacobian(saved, [&](const Grouping& grouping, const Jacobian& jacobian) {
-      Tensors results(2);
-      if (wanted(kInput)) results[kInput] = jacobian.input_gradient(gradient);
-      if (wanted(kSrc))
-        results[kSrc] = grouping.from_entries(jacobian.entry_gradient(gradient), shape);
-      return results;
-    });
-  };
-  const auto pushforward = [with_jacobian](TensorList saved, TensorList tangents) {
-    return with_jacobian(saved, [&](const Grouping&, const Jacobian& jacobian) {
-      return jacobian.tangent(tangents[kSrc], tangents[kInput]);
-    });
-  };
-  return {"TileOpsScatterBackward", {input, src}, std::move(saved), pullback, pushforward};
+  return {
+      "TileOpsScatterBackward",
+      {input, src},
+      ScatterDerivative{std::move(grouping), reduce, initial, type, needs_input ? input : Tensor(),
+                        is_linear(reduce) ? Tensor() : src, shape_of(src)}};
 }
 
 Tensor scatter(DispatchKeySet keys, const Tensor& src, TensorList index, int64_t dim,
@@ -50,9 +98,9 @@ Tensor scatter(DispatchKeySet keys, const Tensor& src, TensorList index, int64_t
   Tensor result = below_autograd(scatter_op(), keys, src, index, dim, dim_size, reduce, is_tuple,
                                  fill_value, dtype, out_of_range, deterministic, plan);
   if (!is_differentiated(src)) return result;
-  const Grouping grouping(scatter_shapes(src, index, dim, dim_size, is_tuple), index, plan,
-                          result.sym_sizes(), deterministic);
-  derivative_of(grouping, parse_reduce(reduce, false), Initial::kNothing, {}, src,
+  Grouping grouping(scatter_shapes(src, index, dim, dim_size, is_tuple), index, plan,
+                    result.sym_sizes(), deterministic);
+  derivative_of(std::move(grouping), parse_reduce(reduce, false), Initial::kNothing, {}, src,
                 result.scalar_type())
       .attach_to(result);
   return result;
@@ -62,9 +110,12 @@ Derivative derivative_into(const Tensor& input, int64_t dim, TensorList index, c
                            string_view reduce, bool is_tuple, bool include_self,
                            optional<bool> deterministic, OptionalTensors plan) {
   check_index(index, is_tuple);
-  const Grouping grouping(scatter_reduce_shapes(input, index, dim, src, is_tuple), index, plan,
-                          input.sym_sizes(), deterministic);
-  return derivative_of(grouping, parse_reduce(reduce, include_self),
+  if (scatters_nothing(input, index, dim, is_tuple, plan)) {
+    return {"TileOpsScatterBackward", {input, src}, IdleDerivative{shape_of(input), shape_of(src)}};
+  }
+  Grouping grouping(scatter_reduce_shapes(input, index, dim, src, is_tuple), index, plan,
+                    input.sym_sizes(), deterministic);
+  return derivative_of(std::move(grouping), parse_reduce(reduce, include_self),
                        include_self ? Initial::kOperand : Initial::kFallback, input, src,
                        input.scalar_type());
 }
@@ -99,17 +150,16 @@ Tensor gather(DispatchKeySet keys, const Tensor& input, int64_t dim, TensorList 
   Tensor result = below_autograd(gather_op(), keys, input, dim, index, is_tuple, fill_value,
                                  out_of_range, deterministic, plan);
   if (!is_differentiated(input)) return result;
-  const Grouping grouping(gather_shapes(input, index, dim, is_tuple), index, plan,
-                          input.sym_sizes(), deterministic);
-  const auto pullback = [form = grouping.form()](TensorList saved, const Tensor& gradient,
-                                                 const Wanted&) {
-    return Tensors{Grouping(form, saved).sum(gradient)};
-  };
-  const auto pushforward = [&](TensorList /*saved*/, TensorList tangents) {
-    return gather_op().call(tangents[0], dim, index, is_tuple, 0, "skip", deterministic, plan);
-  };
-  Derivative{"TileOpsGatherBackward", {input}, grouping.tensors(), pullback, pushforward}.attach_to(
-      result);
+  const char* name = "TileOpsGatherBackward";
+  if (gathers_nothing(input, index, dim, is_tuple, plan)) {
+    Derivative(name, {Tensor(), input}, IdleDerivative{shape_of(result), shape_of(input)})
+        .attach_to(result);
+    return result;
+  }
+  Grouping grouping(gather_shapes(input, index, dim, is_tuple), index, plan, input.sym_sizes(),
+                    deterministic);
+  Derivative(name, {input}, GatherDerivative{std::move(grouping), result.dim() == 0})
+      .attach_to(result);
   return result;
 }
 

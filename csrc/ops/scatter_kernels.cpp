@@ -5,18 +5,28 @@
 #include <torch/library.h>
 
 #include "ops/arguments.h"
+#include "ops/complex_product.h"
 #include "ops/in_place.h"
 #include "ops/index_errors.h"
 #include "ops/plan_checks.h"
 #include "ops/registry.h"
 #include "ops/runner.h"
 #include "ops/schemas.h"
+#include "ops/storage.h"
 
 namespace torch_tileops::ops {
 namespace {
 
 using c10::SymIntArrayRef;
 using std::string_view;
+
+void reduce_into(Runner& runner, const Tensor& values, const Tensor& target, Reduction reduction) {
+  if (reduction.reduce == Reduce::kProd && target.is_complex()) {
+    scatter_complex_product(runner, values, target, reduction);
+  } else {
+    runner.scatter(values, target, reduction);
+  }
+}
 
 template <Place kPlace>
 Tensor scatter(const Tensor& src, TensorList index, int64_t dim, SymIntArrayRef dim_size,
@@ -35,15 +45,15 @@ Tensor scatter(const Tensor& src, TensorList index, int64_t dim, SymIntArrayRef 
 
   Runner runner(kPlace, shapes, index, raises, plan);
   Tensor result = runner.context().empty(shapes.binned(), type);
-  runner.scatter(src, result,
-                 {reduce, prefill(result, fill_value, reduce), is_deterministic(deterministic)});
+  reduce_into(runner, src, result,
+              {reduce, prefill(result, fill_value, reduce), is_deterministic(deterministic)});
   return result;
 }
 
 struct ScatterReduceCall {
   Reduction reduction;
   bool raises;
-  Shapes shapes;
+  std::optional<Shapes> shapes;  // None if there is nothing to do.
 
   ScatterReduceCall(const Tensor& input, int64_t dim, TensorList index, const Tensor& src,
                     string_view reduce, bool is_tuple, bool include_self, string_view out_of_range,
@@ -59,8 +69,9 @@ struct ScatterReduceCall {
     check_reduce_takes(reduction.reduce, src.scalar_type());
     check_on_device_of("input", input, "src", src);
     check_same_device("input", input, index, is_tuple);
+    if (scatters_nothing(input, index, dim, is_tuple, plan)) return;
     shapes = scatter_reduce_shapes(input, index, dim, src, is_tuple);
-    check_plan_fits(plan, index, shapes, src);
+    check_plan_fits(plan, index, *shapes, src);
   }
 };
 
@@ -73,8 +84,9 @@ Tensor scatter_reduce(const Tensor& input, int64_t dim, TensorList index, const 
                                deterministic, plan);
   Tensor result = at::empty_symint(input.sym_sizes(), input.options());
   if constexpr (kPlace != Place::kMeta) {
-    Runner runner(kPlace, call.shapes, index, call.raises, plan);
-    runner.scatter(src, result.copy_(input), call.reduction);
+    if (!call.shapes) return result.copy_(input);
+    Runner runner(kPlace, *call.shapes, index, call.raises, plan);
+    reduce_into(runner, src, result.copy_(input), call.reduction);
   }
   return result;
 }
@@ -90,9 +102,11 @@ void scatter_reduce_(Tensor& input, int64_t dim, TensorList index, const Tensor&
     const Tensor values = written.read("src", src);
     const auto parts = written.read("index", index, is_tuple);
     for (const Tensor& numbers : tensors_of(plan)) written.read("the plan", numbers);
-    Runner runner(kPlace, call.shapes, parts, call.raises, plan);
+    if (!call.shapes) return;
+    Runner runner(kPlace, *call.shapes, parts, call.raises, plan);
     runner.check_before_writing();
-    written.update([&](const Tensor& plain) { runner.scatter(values, plain, call.reduction); });
+    written.update(
+        [&](const Tensor& plain) { reduce_into(runner, values, plain, call.reduction); });
   }
 }
 
@@ -102,9 +116,12 @@ Tensor gather(const Tensor& input, int64_t dim, TensorList index, bool is_tuple,
               std::optional<bool> /*deterministic*/, OptionalTensors plan) {
   const bool raises = parse_out_of_range(out_of_range);
   check_index(index, is_tuple);
-  check_value_type("input", input);
+  check_movable_type("input", input);
   check_number("fill_value", fill_value, input.scalar_type());
   check_same_device("input", input, index, is_tuple);
+  if (gathers_nothing(input, index, dim, is_tuple, plan)) {
+    return at::empty_symint(index[0].sym_sizes(), input.options());
+  }
   const Shapes shapes = gather_shapes(input, index, dim, is_tuple);
   check_plan_fits(plan, index, shapes);
   const SymIntArrayRef shape = gathered_shape(shapes, index);
@@ -155,12 +172,12 @@ c10::SymInt infer_dim_size(const Tensor& index) {
 
 const Registration kScatterKernels = [](torch::Library& m, auto place) {
   constexpr Place kPlace = decltype(place)::value;
-  m.impl("scatter", TORCH_FN(scatter<kPlace>));
-  m.impl("scatter_reduce", TORCH_FN(scatter_reduce<kPlace>));
-  m.impl("scatter_reduce_", TORCH_FN(scatter_reduce_<kPlace>));
-  m.impl("gather", TORCH_FN(gather<kPlace>));
-  m.impl("bincount", TORCH_FN(bincount<kPlace>));
-  m.impl("_size_for", TORCH_FN(size_for<kPlace>));
+  add_kernel<scatter<kPlace>>(m, "scatter");
+  add_kernel<scatter_reduce<kPlace>>(m, "scatter_reduce");
+  add_kernel<scatter_reduce_<kPlace>>(m, "scatter_reduce_");
+  add_kernel<gather<kPlace>>(m, "gather");
+  add_kernel<bincount<kPlace>>(m, "bincount");
+  add_kernel<size_for<kPlace>>(m, "_size_for");
   if constexpr (kPlace != Place::kMeta) m.impl("synchronize", TORCH_FN(synchronize));
 };
 

@@ -73,6 +73,10 @@ Shapes align_plain_index(SymIntArrayRef sizes, const char* name, SymIntArrayRef 
 
 }  // namespace
 
+bool is_known_empty(const Tensor& tensor) {
+  return TORCH_GUARD_OR_FALSE(tensor.sym_numel().sym_eq(0));
+}
+
 bool expect(const c10::SymBool& condition) { return condition.expect_true(__FILE__, __LINE__); }
 
 bool expect_equal(SymIntArrayRef a, SymIntArrayRef b) {
@@ -183,6 +187,21 @@ Shapes scatter_reduce_shapes(const Tensor& input, TensorList index, int64_t dim,
                       sizes);
   }
   return shapes;
+}
+
+bool scatters_nothing(const Tensor& input, TensorList index, int64_t dim, bool is_tuple,
+                      OptionalTensors plan) {
+  if (is_tuple || !is_known_empty(index[0]) || !tensors_of(plan).empty()) return false;
+  wrap_dim(dim, 1, std::ssize(sizes_at_least_1d(input)), "input");
+  return true;
+}
+
+bool gathers_nothing(const Tensor& input, TensorList index, int64_t dim, bool is_tuple,
+                     OptionalTensors plan) {
+  if (!scatters_nothing(input, index, dim, is_tuple, plan) || index[0].dim() == 1) return false;
+  const int64_t batch_axes = dim < 0 ? dim + input.dim() : dim;
+  if (index[0].dim() != batch_axes + 1) return true;
+  return index[0].sym_sizes().slice(0, batch_axes) != input.sym_sizes().slice(0, batch_axes);
 }
 
 Shapes count_shapes(TensorList index, SymIntArrayRef dim_size) {

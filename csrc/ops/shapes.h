@@ -16,6 +16,14 @@ using OptionalTensors = std::optional<TensorList>;
 
 inline TensorList tensors_of(OptionalTensors given) { return given.value_or(TensorList()); }
 
+inline Shape shape_of(const Tensor& tensor) {
+  const c10::SymIntArrayRef sizes = tensor.sym_sizes();
+  return {sizes.begin(), sizes.end()};
+}
+
+// False where that depends on data.
+bool is_known_empty(const Tensor& tensor);
+
 // On a size that depends on data, these become assertions in the traced program.
 bool expect(const c10::SymBool& condition);
 bool expect_equal(c10::SymIntArrayRef a, c10::SymIntArrayRef b);
@@ -44,6 +52,14 @@ Shapes scatter_shapes(const Tensor& src, TensorList index, int64_t dim,
 Shapes gather_shapes(const Tensor& input, TensorList index, int64_t dim, bool is_tuple);
 Shapes scatter_reduce_shapes(const Tensor& input, TensorList index, int64_t dim, const Tensor& src,
                              bool is_tuple);
+// PyTorch's gather and scatter_reduce take an empty index of any shape, and then any `src`. These
+// tell such a call, to which the rules above do not apply. In gather, an index that names slices
+// keeps its own rule.
+bool scatters_nothing(const Tensor& input, TensorList index, int64_t dim, bool is_tuple,
+                      OptionalTensors plan);
+bool gathers_nothing(const Tensor& input, TensorList index, int64_t dim, bool is_tuple,
+                     OptionalTensors plan);
+
 // Every element of the index is an entry.
 Shapes count_shapes(TensorList index, c10::SymIntArrayRef dim_size);
 

@@ -5,7 +5,7 @@
 #include <torch/library.h>
 
 #include "ops/autograd.h"
-#include "ops/grouping.h"
+#include "ops/jacobian.h"
 #include "ops/schemas.h"
 
 namespace torch_tileops::ops {
@@ -15,43 +15,60 @@ using c10::SymIntArrayRef;
 using std::optional;
 using std::string_view;
 
-// A derivative in one input, from two maps of (grouping, the tensor saved last, a vector).
-template <class Pull, class Push>
-Derivative derivative_of(const char* name, const Tensor& input, const Grouping& grouping,
-                         const Tensor& last, Pull pull, Push push) {
-  Tensors saved = grouping.tensors();
-  if (last.defined()) saved.push_back(last);
-  const auto pullback = [pull, form = grouping.form()](TensorList saved, const Tensor& gradient,
-                                                       const Wanted&) {
-    return Tensors{pull(Grouping(form, saved), saved.back(), gradient)};
-  };
-  const auto pushforward = [push, form = grouping.form()](TensorList saved, TensorList tangents) {
-    return push(Grouping(form, saved), saved.back(), tangents[0]);
-  };
-  return {name, {input}, std::move(saved), pullback, pushforward, !last.defined()};
-}
+// One direction of a derivative: from a grouping, the one other tensor that is kept, and a vector.
+using Direction = Tensor (*)(const Grouping&, const Tensor& kept, const Tensor& vector);
 
-// The same where the input is `src`, and the maps take and give entries.
-template <class Pull, class Push>
+// Of a statistic of `src`. The directions take and give entries in its place.
+template <Direction kPull, Direction kPush>
+struct StatisticDerivative {
+  Grouping grouping;
+  const char* kept_name;
+  Tensor kept;
+  Shape src_shape;
+
+  void fields(auto& archive) {
+    grouping.fields(archive);
+    archive.operand(kept_name, kept);
+    archive.values(src_shape);
+  }
+
+  Tensors pull(const Tensor& gradient, Wanted /*wanted*/) const {
+    return {grouping.from_entries(kPull(grouping, kept, gradient), src_shape)};
+  }
+
+  Tensor push(TensorList tangents) const {
+    return kPush(grouping, kept, grouping.to_entries(tangents[0]));
+  }
+};
+
+template <Direction kPull, Direction kPush>
 Derivative derivative_in_src(const char* name, const Tensor& src, const Grouping& grouping,
-                             const Tensor& last, Pull pull, Push push) {
-  return derivative_of(
-      name, src, grouping, last,
-      [pull, shape = src.sym_sizes().vec()](const Grouping& g, const Tensor& kept,
-                                            const Tensor& v) {
-        return g.from_entries(pull(g, kept, v), shape);
-      },
-      [push](const Grouping& g, const Tensor& kept, const Tensor& v) {
-        return push(g, kept, g.to_entries(v));
-      });
+                             const char* kept_name, const Tensor& kept) {
+  return {name, {src}, StatisticDerivative<kPull, kPush>{grouping, kept_name, kept, shape_of(src)}};
 }
 
-constexpr auto kToWinners = [](const Grouping& g, const Tensor& arg, const Tensor& bins) {
+struct WinnersDerivative {
+  Grouping grouping;
+  Tensor arg;
+
+  void fields(auto& archive) {
+    grouping.fields(archive);
+    archive.operand("arg", arg);
+  }
+
+  Tensors pull(const Tensor& gradient, Wanted /*wanted*/) const {
+    return {grouping.pick_winners(gradient, arg)};
+  }
+  Tensor push(TensorList tangents) const { return grouping.gather_winners(tangents[0], arg); }
+};
+
+Tensor to_winners(const Grouping& g, const Tensor& arg, const Tensor& bins) {
   return g.gather_winners(bins, arg);
-};
-constexpr auto kFromWinners = [](const Grouping& g, const Tensor& arg, const Tensor& entries) {
+}
+
+Tensor from_winners(const Grouping& g, const Tensor& arg, const Tensor& entries) {
   return g.pick_winners(entries, arg);
-};
+}
 
 template <Reduce kReduce>
 std::tuple<Tensor, Tensor> scatter_extreme(DispatchKeySet keys, const Tensor& src, TensorList index,
@@ -64,7 +81,8 @@ std::tuple<Tensor, Tensor> scatter_extreme(DispatchKeySet keys, const Tensor& sr
   const auto& [values, arg] = results;
   const Grouping grouping(scatter_shapes(src, index, dim, dim_size, is_tuple), index, plan,
                           values.sym_sizes(), std::nullopt);
-  derivative_in_src("TileOpsScatterExtremeBackward", src, grouping, arg, kToWinners, kFromWinners)
+  derivative_in_src<to_winners, from_winners>("TileOpsScatterExtremeBackward", src, grouping, "arg",
+                                              arg)
       .attach_to(values);
   return results;
 }
@@ -75,7 +93,7 @@ Tensor gather_winners(DispatchKeySet keys, const Tensor& input, const Tensor& ar
   if (!is_differentiated(input)) return result;
   const Grouping grouping(gather_shapes(input, index, dim, is_tuple), index, plan,
                           input.sym_sizes(), std::nullopt);
-  derivative_of("TileOpsGatherWinnersBackward", input, grouping, arg, kFromWinners, kToWinners)
+  Derivative("TileOpsGatherWinnersBackward", {input}, WinnersDerivative{grouping, arg})
       .attach_to(result);
   return result;
 }
@@ -102,7 +120,12 @@ Tensor through_softmax(const Grouping& g, const Tensor& result, const Tensor& v)
 Tensor pull_log_softmax(const Grouping& g, const Tensor& result, const Tensor& gradient) {
   const Tensor shares = widened(g.to_entries(result)).exp();
   const Tensor live = at::where(is_live(g, shares), widened(g.to_entries(gradient)), 0);
-  return live - shares * g.gather(g.sum(live));
+  // A bin whose total overflows counts in a larger unit.
+  const Tensor total = g.sum(live);
+  const Tensor fits = total.isfinite();
+  const Tensor in_units = at::where(fits, total, g.sum(live / kMostTerms));
+  const Tensor unit = at::where(fits, 1, kMostTerms).to(total.scalar_type());
+  return live.addcmul(shares * g.gather(in_units), g.gather(unit), -1);
 }
 
 Tensor push_log_softmax(const Grouping& g, const Tensor& result, const Tensor& tangent) {
@@ -128,15 +151,19 @@ Tensor softmax(DispatchKeySet keys, const Tensor& src, TensorList index, int64_t
   if (!is_differentiated(src)) return result;
   const Shapes shapes = scatter_shapes(src, index, dim, dim_size, is_tuple);
   const Grouping grouping(shapes, index, plan, shapes.binned(), deterministic);
-  const auto attach = [&](const char* name, const Tensor& last, auto pull, auto push) {
-    derivative_in_src(name, src, grouping, last, pull, push).attach_to(result);
-  };
-  if (kForm == Softmax::kPlain)
-    attach("TileOpsSoftmaxBackward", {}, through_softmax, through_softmax);
-  if (kForm == Softmax::kLog)
-    attach("TileOpsLogSoftmaxBackward", {}, pull_log_softmax, push_log_softmax);
-  if (kForm == Softmax::kLogSumExp)
-    attach("TileOpsLogSumExpBackward", src, pull_logsumexp, push_logsumexp);
+  if constexpr (kForm == Softmax::kPlain) {
+    derivative_in_src<through_softmax, through_softmax>("TileOpsSoftmaxBackward", src, grouping,
+                                                        "the result", result)
+        .attach_to(result);
+  } else if constexpr (kForm == Softmax::kLog) {
+    derivative_in_src<pull_log_softmax, push_log_softmax>("TileOpsLogSoftmaxBackward", src,
+                                                          grouping, "the result", result)
+        .attach_to(result);
+  } else {
+    derivative_in_src<pull_logsumexp, push_logsumexp>("TileOpsLogSumExpBackward", src, grouping,
+                                                      "src", src)
+        .attach_to(result);
+  }
   return result;
 }
 

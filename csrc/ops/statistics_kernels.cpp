@@ -6,6 +6,7 @@
 #include "ops/plan_checks.h"
 #include "ops/registry.h"
 #include "ops/runner.h"
+#include "ops/storage.h"
 
 namespace torch_tileops::ops {
 namespace {
@@ -102,12 +103,12 @@ Tensor scatter_softmax(const Tensor& src, TensorList index, int64_t dim, SymIntA
 
 const Registration kStatisticsKernels = [](torch::Library& m, auto place) {
   constexpr Place kPlace = decltype(place)::value;
-  m.impl("scatter_max", TORCH_FN((scatter_extreme<kPlace, Reduce::kMax>)));
-  m.impl("scatter_min", TORCH_FN((scatter_extreme<kPlace, Reduce::kMin>)));
-  m.impl("_gather_winners", TORCH_FN(gather_winners<kPlace>));
-  m.impl("scatter_logsumexp", TORCH_FN(scatter_logsumexp<kPlace>));
-  m.impl("scatter_softmax", TORCH_FN((scatter_softmax<kPlace, false>)));
-  m.impl("scatter_log_softmax", TORCH_FN((scatter_softmax<kPlace, true>)));
+  add_kernel<scatter_extreme<kPlace, Reduce::kMax>>(m, "scatter_max");
+  add_kernel<scatter_extreme<kPlace, Reduce::kMin>>(m, "scatter_min");
+  add_kernel<gather_winners<kPlace>>(m, "_gather_winners");
+  add_kernel<scatter_logsumexp<kPlace>>(m, "scatter_logsumexp");
+  add_kernel<scatter_softmax<kPlace, false>>(m, "scatter_softmax");
+  add_kernel<scatter_softmax<kPlace, true>>(m, "scatter_log_softmax");
 };
 
 }  // namespace
