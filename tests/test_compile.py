@@ -48,6 +48,42 @@ def test_a_plan_is_an_input_of_any_size(device):
             assert_same(with_gradients(compiled, *inputs), with_gradients(layer, *inputs))
 
 
+@pytest.mark.parametrize(
+    ("compiler", "dtype"), [("inductor", torch.int64), ("aot_eager", torch.uint16)]
+)
+def test_a_plan_keeps_its_own_copy_of_the_index(device, compiler, dtype):
+    def pool(x, index, others):
+        plan = torch_tileops.plan(index, 2)
+        sums = scatter(x, plan)
+        index.copy_(others)
+        return sums, plan
+
+    x = torch.ones(3, device=device, requires_grad=True)
+    index, others = (torch.tensor(n, dtype=dtype, device=device) for n in ([0, 0, 1], [1, 1, 0]))
+    sums, plan = torch.compile(pool, fullgraph=True, backend=compiler)(x, index, others)
+    assert torch.autograd.grad(sums[0], x)[0].tolist() == [1, 1, 0]
+    assert (plan.index.dtype, plan.index.tolist()) == (dtype, [0, 0, 1])
+
+
+def test_a_plan_checks_its_index_even_if_its_order_is_not_used(device):
+    @torch.compile(fullgraph=True, backend="aot_eager")
+    def count(index):
+        return bincount(torch_tileops.plan(index, 3))
+
+    with pytest.raises(IndexError, match="index 9"):  # noqa: PT012
+        count(torch.tensor([0, 9], device=device))
+        synchronize()
+
+
+def test_a_plan_of_unknown_origin_is_checked(device):
+    made, x = torch_tileops.plan(torch.tensor([0, 1], device=device), 2), torch.ones(2).to(device)
+    pool = torch.compile(lambda plan: scatter(x, plan), fullgraph=True, backend="aot_eager")
+    assert pool(made).tolist() == [1, 1]
+    with pytest.raises(IndexError, match="a plan is damaged"):  # noqa: PT012
+        pool(torch_tileops.Plan(made.index, made.order.flip(0), made.offsets))
+        synchronize()
+
+
 def test_inputs_are_updated_in_order_and_as_often_as_asked(device):
     def model(counts, sums, index, x):
         atomic_add(counts, index, 1)  # with the same arguments as the next, and its result unused

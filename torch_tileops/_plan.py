@@ -1,7 +1,7 @@
 """Plans: an index that has been grouped once, for every call that uses it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -11,6 +11,8 @@ from ._library import ops
 
 _FORMAT = 1
 _FIELDS = ("index", "order", "offsets")
+# The index types that are no value types, and those of the same width that are.
+_AS_VALUES = {torch.uint16: torch.int16, torch.uint32: torch.int32}
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +23,9 @@ class Plan:
 
     Attributes:
         index: Each entry's bin. One that is out of range is left out.
-        order: The entries, by bin and then by position.
+        order: The entries, by bin and then by position. It lists every entry once: those that are
+            left out lie beyond ``offsets[-1]``, by position. In a plan from offsets, those
+            ahead of the first bin lie before ``offsets[0]``.
         offsets: Bin ``b`` holds the entries ``order[offsets[b]:offsets[b + 1]]``.
     """
 
@@ -46,7 +50,7 @@ class Plan:
         if self.device.type == "cpu":
             self._check_if_changed()
         moved = Plan(self.index.to(device), self.order.to(device), self.offsets.to(device))
-        return _trusted(moved) if torch.compiler.is_compiling() or self._is_trusted() else moved
+        return _trusted(moved) if self._is_trusted() else moved
 
     def check(self) -> "Plan":
         """Raises if the tensors are not a grouping of ``index``. It waits for the GPU.
@@ -73,21 +77,23 @@ class Plan:
         return [(id(t), 0 if t.is_inference() else t._version) for t in tensors]
 
     def _is_trusted(self) -> bool:
-        return "_checked" in self.__dict__ and self.__dict__["_checked"] == self._stamp()
+        # A compiler sees no versions, and an exported program not even where a plan came from.
+        if torch.compiler.is_compiling():
+            return not torch.compiler.is_dynamo_compiling() or hasattr(self, "_checked")
+        return getattr(self, "_checked", None) == self._stamp()
 
     def _check_if_changed(self) -> None:
         for name in _FIELDS:
             require(f"a plan's {name}", getattr(self, name), Tensor, "a tensor")
-        if torch.compiler.is_compiling() or self._is_trusted():
+        if self._is_trusted():
             return
         ops._check_plan.default(self.index, self.order, self.offsets)
-        if self.device.type == "cpu":
+        if self.device.type == "cpu" and not torch.compiler.is_compiling():
             _trusted(self)
 
 
 def _trusted(made: Plan) -> Plan:
-    if not torch.compiler.is_compiling():
-        made.__dict__["_checked"] = made._stamp()
+    object.__setattr__(made, "_checked", None if torch.compiler.is_compiling() else made._stamp())
     return made
 
 
@@ -95,7 +101,19 @@ torch.export.register_dataclass(Plan, serialized_type_name="torch_tileops.Plan")
 torch.serialization.add_safe_globals([Plan])
 
 
-def plan(index: Tensor, dim_size: int | None, *, out_of_range: str = "raise") -> Plan:
+def _own_copy(index: Tensor, order: Tensor) -> Tensor:
+    if not torch.compiler.is_compiling():
+        return index.clone()
+    # A compiler would replace a clone by the original, which may change. It cannot see through a
+    # scatter of no entries. That also reads `order`, so the call that checks the index stays.
+    values = index.view(_AS_VALUES[index.dtype]) if index.dtype in _AS_VALUES else index
+    copy: Tensor = ops.scatter_reduce.default(values, 0, [order[:0]], values[:0], "sum")
+    return copy.view(index.dtype) if index.dtype in _AS_VALUES else copy
+
+
+def plan(
+    index: Tensor, dim_size: int | None, *, out_of_range: Literal["raise", "skip"] = "raise"
+) -> Plan:
     """Groups a 1-D ``index`` by bin. The plan keeps a copy, so ``index`` may change afterwards.
 
     Entries that are out of range stay out of every call that uses the plan.
@@ -108,7 +126,7 @@ def plan(index: Tensor, dim_size: int | None, *, out_of_range: str = "raise") ->
     require("out_of_range", out_of_range, str, OUT_OF_RANGE)
     size = ops.infer_dim_size.default(index) if dim_size is None else integer("dim_size", dim_size)
     order, offsets = ops.plan.default(index, size, out_of_range)
-    return _trusted(Plan(index.clone(), order, offsets))
+    return _trusted(Plan(_own_copy(index, order), order, offsets))
 
 
 def plan_from_offsets(offsets: Tensor, length: int) -> Plan:
