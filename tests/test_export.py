@@ -1,5 +1,7 @@
 """torch.export, and AOTInductor."""
 
+import math
+
 import programs
 import pytest
 import torch
@@ -61,10 +63,24 @@ def test_a_plan_is_an_input(device, tmp_path):
     assert_same(module(*others), pool(*others))
 
 
+def unusual_fills(x, index, table):
+    bins, skip, canvas = table.shape[0] + 1, {"out_of_range": "skip"}, table.clone()
+    torch_tileops.atomic_min(canvas, (index, 0), -math.inf)
+    return (
+        torch_tileops.scatter(x, index, 0, bins, "prod", fill_value=math.inf, dtype=torch.float64),
+        torch_tileops.scatter(x, index, 0, bins, weight=x[:, 0] * 0, fill_value=-math.inf),
+        torch_tileops.scatter_max(x, index, 0, bins, fill_value=-math.inf)[0],
+        torch_tileops.gather(table, 0, index - 1, fill_value=math.nan, **skip).isnan(),
+        torch_tileops.gather_tiles(canvas, (index, 1), (2, 3), fill_value=math.inf),
+        canvas,
+    )
+
+
 def test_an_aotinductor_package_runs_in_another_process(device, tmp_path):
+    parts = *programs.ALL, unusual_fills
     with torch.no_grad():
         package = torch._inductor.aoti_compile_and_package(
-            exported(device, *programs.ALL), package_path=str(tmp_path / "model.pt2")
+            exported(device, *parts), package_path=str(tmp_path / "model.pt2")
         )
         inputs = programs.inputs(device, 33, 9)
         torch.save(inputs, tmp_path / "inputs.pt")
@@ -72,4 +88,23 @@ def test_an_aotinductor_package_runs_in_another_process(device, tmp_path):
             f"model = torch._inductor.aoti_load_package('{package}')\n"
             f"torch.save(model(*torch.load('{tmp_path}/inputs.pt')), '{tmp_path}/results.pt')"
         )
-        assert_same(torch.load(tmp_path / "results.pt"), Model(*programs.ALL)(*inputs))
+        assert_same(torch.load(tmp_path / "results.pt"), Model(*parts)(*inputs))
+
+
+@pytest.mark.backends("cpu")
+def test_an_error_stops_an_aotinductor_package(device, tmp_path, capfd):
+    def pool(x, index, table):
+        torch_tileops.scatter_reduce_(table, 0, index[0], x, "sum")
+        return [torch_tileops.scatter(x, index[1], 0, 2)]
+
+    def inputs(*index):
+        return torch.ones(1), torch.tensor(index)[:, None], torch.zeros(2)
+
+    program = torch.export.export(Model(pool), inputs(0, 1))
+    path = torch._inductor.aoti_compile_and_package(program, package_path=f"{tmp_path}/model.pt2")
+    package = torch._inductor.aoti_load_package(path)
+    for index in (9, 1), (0, 9):
+        with pytest.raises(RuntimeError) as raised:
+            package(*inputs(*index))
+        assert "index 9 at position 0" in f"{raised.value} {capfd.readouterr().err}"
+    assert package(*inputs(0, 1))[0].tolist() == [0, 1]

@@ -8,11 +8,13 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+from ._compile import aot_inductor, backend
+
 
 class _AfterImport:
     """A finder that has `action` run once the module `name` has loaded."""
 
-    def __init__(self, name: str, action: Callable[[], object]) -> None:
+    def __init__(self, name: str, action: Callable[[ModuleType], object]) -> None:
         self.name, self.action = name, action
 
     def find_spec(
@@ -25,26 +27,28 @@ class _AfterImport:
 
             def load_and_act(module: ModuleType) -> None:
                 load(module)
-                self.action()
+                self.action(module)
 
             loader.exec_module = load_and_act
         return spec
 
 
-def _after_import(name: str, action: Callable[[], object]) -> None:
+def _after_import(name: str, action: Callable[[ModuleType], object]) -> None:
     if name in sys.modules:
-        action()
+        action(sys.modules[name])
     else:
         sys.meta_path.insert(0, _AfterImport(name, action))
 
 
-def _register_backend() -> None:
+def _register_backend(registry: ModuleType) -> None:
     # A build in the source folder has no entry point. Dynamo refuses a name that it gets both ways.
     if not metadata.entry_points(group="torch_dynamo_backends", name="tileops"):
-        from ._compile import backend
-
-        sys.modules["torch._dynamo.backends.registry"].register_backend(backend, "tileops")
+        registry.register_backend(backend, "tileops")
 
 
 _after_import("torch._dynamo.backends.registry", _register_backend)
-_after_import("torch.distributed.tensor", lambda: importlib.import_module("._dtensor", __package__))
+_after_import("torch._inductor.codegen.cpp_wrapper_cpu", aot_inductor.check_calls)
+_after_import("torch._inductor.compile_fx", aot_inductor.allow_any_fill)
+_after_import(
+    "torch.distributed.tensor", lambda _: importlib.import_module("._dtensor", __package__)
+)
