@@ -3,12 +3,23 @@
 import json
 import zlib
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.compiler.config
 
 _FOLDER = Path(__file__).parent / "_lib"
 _REBUILD = "pip install --no-build-isolation --no-deps --force-reinstall ."
+
+
+def _add_to_cache_key(tag: str) -> None:
+    config: Any = torch.compiler.config
+    config.cache_key_tag += tag
+    # Newer releases keep that assignment to this thread. The others read the defaults.
+    setting = config._config["cache_key_tag"]
+    setting.default += tag
+    if isinstance(setting.env_value_default, str):
+        setting.env_value_default += tag
 
 
 def _load() -> dict[str, str]:
@@ -24,7 +35,7 @@ def _load() -> dict[str, str]:
         )
     torch.ops.load_library(str(library))
     # Inductor's cache cannot see derivative formulas in C++, and would serve an earlier build's.
-    torch.compiler.config.cache_key_tag += f"torch_tileops-{zlib.crc32(library.read_bytes()):08x}"
+    _add_to_cache_key(f"torch_tileops-{zlib.crc32(library.read_bytes()):08x}")
     return info
 
 

@@ -17,12 +17,13 @@ def backend(
     from torch._inductor import config, list_mode_options
     from torch._inductor.compile_fx import compile_fx
 
-    from .graph_pass import RewritePass
+    from .graph_pass import RewritePass, SavingPass
 
     patches = (list_mode_options(mode) if mode else {}) | (options or {})
     always = bool(patches.pop(_ALWAYS, False))
-    users_pass = patches.get("joint_custom_pre_pass", config.joint_custom_pre_pass)
-    patches["joint_custom_pre_pass"] = RewritePass(always, users_pass)
+    first, last = "joint_custom_pre_pass", "joint_custom_post_pass"
+    patches[first] = RewritePass(always, patches.get(first, getattr(config, first)))
+    patches[last] = SavingPass(patches.get(last, getattr(config, last)))
     return compile_fx(module, inputs, config_patches=patches)
 
 

@@ -1,13 +1,31 @@
 """Sees a scatter's entries as rows of a table, looked up and perhaps scaled."""
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
 from torch.fx import Node, map_arg
 
-from .builder import CAST, Builder, args_of, aten, fake, is_one, origin, same
+from .builder import Builder
 from .indices import as_line, narrowed, wrapped
+from .nodes import (
+    CAST,
+    args_of,
+    aten,
+    fake,
+    hint,
+    is_backward,
+    is_one,
+    is_stored,
+    is_tensor,
+    maker,
+    origin,
+    same,
+)
 from .stock import spans, wraps_negatives
+
+# The kernels read a row in runs that share a weight. Shorter runs waste most of each load.
+_MIN_ELEMENTS_PER_WEIGHT = 16
 
 
 @dataclass(frozen=True)
@@ -17,57 +35,85 @@ class Messages:
     weight: Node | None = None
 
 
-def is_pointwise(node: Node) -> bool:
-    return node.target is CAST or torch.Tag.pointwise in getattr(node.target, "tags", ())
-
-
 def read_messages(builder: Builder, src: Node, dim: int) -> Messages | None:
-    src = origin(src)
-    rows = _read_rows(builder, src, dim)
+    src, reader = origin(src), _RowReader(builder, dim)
+    rows = reader.read(src)
     if rows is not None or src.target is not aten.mul.Tensor:
         return rows
     for values, scale in args_of(src), reversed(args_of(src)):
         if _is_like(values, src) and (weight := _as_weight(builder, scale, src, dim)):
-            rows = _read_rows(builder, values, dim)
+            rows = reader.read(values)
             if rows is not None:
                 return replace(rows, weight=weight)
     return None
 
 
-def _is_like(operand: object, src: Node) -> bool:
-    if not isinstance(operand, Node) or not isinstance(fake(operand), torch.Tensor):
+def _is_like(operand: Node, src: Node) -> bool:
+    if not is_tensor(operand):
         return False
     return same(fake(operand).shape, fake(src).shape) and fake(operand).dtype == fake(src).dtype
 
 
-def _as_weight(builder: Builder, scale: object, src: Node, dim: int) -> Node | None:
-    """`scale` in the shape that `weight` has, if whole rows share each of its elements."""
-    if not isinstance(scale, Node) or not isinstance(fake(scale), torch.Tensor):
+def _as_weight(builder: Builder, scale: Node, src: Node, dim: int) -> Node | None:
+    """`scale` in the shape that `weight` has, if long runs of a row share each of its elements."""
+    if not is_tensor(scale) or not fake(scale).is_floating_point():
         return None
     shape, full = fake(scale).shape, fake(src).shape
     missing = len(full) - len(shape)
     axes = [missing + axis for axis, size in enumerate(shape) if not is_one(size)]
     end = dim + len(axes)
-    if not axes or axes != list(range(dim, end)) or end == len(full):
+    if not axes or axes != list(range(dim, end)):
         return None
-    return (
-        builder.keep_axes(scale, dim - missing, len(axes))
-        if fake(scale).is_floating_point()
-        else None
-    )
+    if (hint(math.prod(full[end:])) or 0) < _MIN_ELEMENTS_PER_WEIGHT:
+        return None
+    return builder.keep_axes(scale, dim - missing, len(axes))
 
 
-def _read_rows(builder: Builder, node: Node, dim: int) -> Messages | None:
-    node = origin(node)
-    args = args_of(node)
-    if is_pointwise(node):
-        return _map_table(builder, node, dim)
-    if node.target is aten.gather.default and args[1] % fake(node).dim() == dim:
-        line = as_line(builder, narrowed(builder, args[2]), dim)
-        return Messages(args[0], line) if line and spans(args[2], args[0], dim) else None
-    if node.target is aten.embedding.default and dim == 0 and fake(args[1]).dim() == 1:
-        return Messages(args[0], narrowed(builder, args[1]))
-    if node.target is aten.index.Tensor:
+def _is_harmless_map(node: Node) -> bool:
+    """Whether it may run on rows that no index names, and once for all entries that name a row.
+
+    Not integer arithmetic, since a division traps, nor another library's op, which may raise.
+    """
+    tags = getattr(node.target, "tags", ())
+    is_stock_map = torch.Tag.pointwise in tags and getattr(node.target, "namespace", "") == "aten"
+    if not (is_stock_map or node.target is CAST) or torch.Tag.nondeterministic_seeded in tags:
+        return False
+    return fake(node).is_floating_point() or fake(node).dtype == torch.bool
+
+
+class _RowReader:
+    def __init__(self, builder: Builder, dim: int) -> None:
+        self.builder, self.dim = builder, dim
+        self._known: dict[Node, Messages | None] = {}
+
+    def read(self, node: Node) -> Messages | None:
+        node = origin(node)
+        if node not in self._known:
+            self._known[node] = self._read(node)
+        return self._known[node]
+
+    def _read(self, node: Node) -> Messages | None:
+        # Eager mode saves the rows, and their table may have changed since the forward pass.
+        if self.builder.is_backward and not is_backward(node):
+            return None
+        if _is_harmless_map(node):
+            return self._mapped(node)
+        rows = self._looked_up(node)
+        # Of a table that is not in memory, Inductor computes only the rows that are named.
+        if rows is None or is_stored(rows.table):
+            return rows
+        made = fake(maker(rows.table))
+        return rows if self.builder.assume_at_most(made.numel(), fake(node).numel()) else None
+
+    def _looked_up(self, node: Node) -> Messages | None:
+        builder, dim, args = self.builder, self.dim, args_of(node)
+        if node.target is aten.gather.default and args[1] % fake(node).dim() == dim:
+            line = as_line(builder, narrowed(builder, args[2]), dim)
+            return Messages(args[0], line) if line and spans(args[2], args[0], dim) else None
+        if node.target is aten.embedding.default and dim == 0 and fake(args[1]).dim() == 1:
+            return Messages(args[0], narrowed(builder, args[1]))
+        if node.target is not aten.index.Tensor:
+            return None
         table, parts = args
         if [axis for axis, part in enumerate(parts) if part is not None] != [dim]:
             return None
@@ -78,23 +124,22 @@ def _read_rows(builder: Builder, node: Node, dim: int) -> Messages | None:
         return Messages(
             table, wrapped(builder, index, table, dim) if wraps_negatives(node) else index
         )
-    return None
 
-
-def _map_table(builder: Builder, node: Node, dim: int) -> Messages | None:
-    """f(a[i], b[i]) is f(a, b)[i], which also has fewer rows to work on."""
-    tables, indices = {}, set()
-    for operand in node.all_input_nodes:
-        value = fake(operand)
-        if not isinstance(value, torch.Tensor) or value.dim() == 0:
-            continue
-        rows = _read_rows(builder, operand, dim) if value.dim() == fake(node).dim() else None
-        if rows is None:
+    def _mapped(self, node: Node) -> Messages | None:
+        """f(a[i], b[i]) is f(a, b)[i], which is less work if the tables have fewer rows."""
+        tables, indices = {}, set()
+        for operand in node.all_input_nodes:
+            if not is_tensor(operand) or fake(operand).dim() == 0:
+                continue
+            rows = self.read(operand) if fake(operand).dim() == fake(node).dim() else None
+            if rows is None:
+                return None
+            tables[operand] = rows.table
+            indices.add(rows.index)
+        lengths = [fake(table).shape[self.dim] for table in tables.values()]
+        if len(indices) != 1 or not same(lengths[1:], lengths[:-1]):
             return None
-        tables[operand] = rows.table
-        indices.add(rows.index)
-    lengths = [fake(table).shape[dim] for table in tables.values()]
-    if len(indices) != 1 or not same(lengths[1:], lengths[:-1]):
-        return None
-    args, kwargs = map_arg((node.args, node.kwargs), lambda arg: tables.get(arg, arg))
-    return Messages(builder.call(node.target, *args, **kwargs), indices.pop())
+        if not self.builder.assume_at_most(lengths[0], fake(node).shape[self.dim]):
+            return None
+        args, kwargs = map_arg((node.args, node.kwargs), lambda arg: tables.get(arg, arg))
+        return Messages(self.builder.share(node.target, *args, **kwargs), indices.pop())

@@ -5,7 +5,6 @@ only slow the stock atomics down. The limits come from the cases in docs/benchma
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
@@ -17,7 +16,7 @@ MIN_MESSAGE_WIDTH = 32
 # Below this many elements, the time goes to the call.
 _MIN_ELEMENTS = {"cpu": 2**15, "cuda": 2**21}
 # A rewrite goes over the whole target, where the stock op may update a few rows in place.
-_MIN_ENTRIES_PER_BIN = 2
+MIN_ENTRIES_PER_BIN = 2
 # On a GPU: a table in shared memory, as in bins16 to bins32k and kmeans.
 _MAX_TABLE_CELLS = 2**15
 _MIN_ENTRIES_PER_TABLE_BIN = 128
@@ -38,29 +37,33 @@ class Work:
     elements: int | None
     width: int | None  # of a row that shares one bin
     stores_entries: bool  # which Inductor would compute on the fly
-
-
-def hint(size: Any) -> int | None:
-    hinted: int | None = size if isinstance(size, int) else size.node.hint
-    return hinted
+    tables: int | None = 1  # each of `bins` rows, one for every place on the target's other axes
+    is_regular: bool = False  # The index follows from sizes alone.
+    is_weighted: bool = False
 
 
 def require_gain(work: Work) -> None:
     entries, bins, elements, width = work.entries, work.bins, work.elements, work.width
-    if entries is None or bins is None or elements is None or width is None:
+    if entries is None or bins is None or elements is None or width is None or work.tables is None:
         raise LeftAloneError("its sizes depend on data")
     if elements < _MIN_ELEMENTS[work.device]:
         raise LeftAloneError(f"{elements} elements are too few")
-    if entries < _MIN_ENTRIES_PER_BIN * bins:
+    if entries < MIN_ENTRIES_PER_BIN * bins:
         raise LeftAloneError(f"{entries} entries are too few for {bins} bins")
+    if work.is_regular and work.reduce == "sum":
+        raise LeftAloneError("its index is a pattern, which Inductor need not read from memory")
     # Inductor leaves these to the eager kernels, which are slower still.
-    is_unfused = work.reduce != "sum" or torch.are_deterministic_algorithms_enabled()
-    if work.device == "cpu" or is_unfused:
+    if work.reduce != "sum" or torch.are_deterministic_algorithms_enabled():
         return
 
-    cells = bins * width
+    cells = work.tables * bins * width
     if work.stores_entries and cells > _MAX_CROWDED_CELLS:
         raise LeftAloneError("Inductor computes its entries without storing them")
+    if work.device == "cpu":
+        is_plain = not (work.stores_entries or work.is_weighted) and work.tables == 1
+        if torch.get_num_threads() == 1 and not is_plain:
+            raise LeftAloneError("on one thread, Inductor's loop needs no atomics")
+        return
     fits_table = cells <= _MAX_TABLE_CELLS and entries >= _MIN_ENTRIES_PER_TABLE_BIN * bins
     if not fits_table and (width < MIN_MESSAGE_WIDTH or elements < _MIN_SORTED_ELEMENTS):
         raise LeftAloneError(f"atomics may be as fast for {entries} rows of {width} in {bins} bins")

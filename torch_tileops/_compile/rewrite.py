@@ -7,13 +7,14 @@ import torch
 from torch.fx import Node
 
 from .._library import ops
-from .builder import CAST, Builder, aten, constant, fake, origin, same
-from .messages import Messages, is_pointwise, read_messages
-from .payoff import MIN_MESSAGE_WIDTH, Work, hint
-from .stock import Scatter, spans
+from .builder import Builder
+from .indices import is_regular
+from .messages import Messages, read_messages
+from .nodes import CAST, aten, constant, fake, hint, is_stored, maker, same
+from .payoff import MIN_ENTRIES_PER_BIN, MIN_MESSAGE_WIDTH, Work, require_gain
+from .stock import LeftAloneError, Scatter, spans
 
 _IDENTITIES = {"sum": 0, "prod": 1, "amax": -math.inf, "amin": math.inf}
-_LOOK_UPS = aten.index.Tensor, aten.gather.default, aten.embedding.default, aten.full.default
 
 
 class Rewrite:
@@ -46,21 +47,32 @@ class Rewrite:
             return "bincount"
         return "scatter" if self._makes_own_result() else "scatter_reduce"
 
-    def work(self) -> Work:
-        stock, src = self.stock, origin(self.stock.src)
-        base = fake(stock.base)
-        is_computed = is_pointwise(src) or src.target in _LOOK_UPS
-        is_fused = self.messages is not None or self.step is not None
-        by_element = stock.form == "elements"
-        return Work(
-            device=base.device.type,
-            reduce=stock.reduce,
-            entries=hint(self.entries[stock.dim] if by_element else math.prod(self.entries)),
-            bins=hint(math.prod(base.shape[axis] for axis in self.bin_axes)),
-            elements=hint(math.prod(self.entries) if by_element else fake(src).numel()),
-            width=1 if by_element or self.step is not None else hint(self._width()),
-            stores_entries=is_computed and not is_fused and not self.builder.had_other_users(src),
+    def require_gain(self) -> None:
+        stock, base = self.stock, fake(self.stock.base)
+        by_element, is_count = stock.form == "elements", self.step is not None
+        entries = self.entries[stock.dim] if by_element else math.prod(self.entries)
+        elements = math.prod(self.entries) if by_element else fake(stock.src).numel()
+        bins = math.prod(base.shape[axis] for axis in self.bin_axes)
+        width = 1 if by_element or is_count else self._width()
+        stored = self._newly_stored()
+        require_gain(
+            Work(
+                device=base.device.type,
+                reduce=stock.reduce,
+                entries=hint(entries),
+                bins=hint(bins),
+                elements=hint(elements),
+                width=hint(width),
+                stores_entries=2 * (hint(stored) or 0) > (hint(elements) or 0),
+                tables=1 if is_count else hint(base.numel() // (bins * width)),
+                is_regular=is_regular(stock.index),
+                is_weighted=self.messages is not None and self.messages.weight is not None,
+            )
         )
+        # With dynamic shapes, a later call could lose without limit by either of these.
+        self.builder.assume_at_most(MIN_ENTRIES_PER_BIN * bins, entries)
+        if not self.builder.assume_at_most(stored, elements):
+            raise LeftAloneError("Inductor computes only those of its values that it uses")
 
     def build(self) -> Node:
         stock, call = self.stock, self.builder.call
@@ -84,6 +96,12 @@ class Rewrite:
             return call(ops.scatter.default, *operands, stock.reduce, is_tuple, self.fill)
         into = stock.base, stock.dim, stock.index, stock.src
         return call(ops.scatter_reduce.default, *into, stock.reduce, is_tuple, stock.include_self)
+
+    def _newly_stored(self) -> Any:
+        """How many values the rewrite needs in memory that Inductor would compute on the fly."""
+        if self.messages is not None or self.step is not None or is_stored(self.stock.src):
+            return 0
+        return fake(maker(self.stock.src)).numel()
 
     def _width(self) -> Any:
         return math.prod(fake(self.stock.base).shape[self.bin_axes.stop :])

@@ -8,17 +8,18 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .._schemas import Arguments, by_name
-from .builder import Builder, aten, fake, origin, same
-from .indices import as_line, narrowed, wrapped
+from .builder import Builder
+from .indices import as_line, narrowed, widened, wrapped
+from .nodes import aten, fake, family, is_tensor, origin, same
 
 _VALUE_TYPES = (
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
     *(torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64),
 )
-_PUTS = aten.index_put.default, aten._unsafe_index_put.default
+PUTS = aten.index_put.default, aten._unsafe_index_put.default
 _MASKED_PUT = aten._unsafe_masked_index_put_accumulate.default
-_BY_SLICE = aten.index_add.default, aten.index_reduce.default
-_BY_ELEMENT = aten.scatter_add.default, aten.scatter_reduce.two, aten.scatter.reduce
+BY_SLICE = aten.index_add.default, aten.index_reduce.default
+BY_ELEMENT = aten.scatter_add.default, aten.scatter_reduce.two, aten.scatter.reduce
 # These reach the graph as index_put or index too, but in them a negative index is an error.
 _NEVER_WRAP = aten.index_add, aten.index_reduce, aten.index_select, aten.embedding_dense_backward
 
@@ -41,13 +42,13 @@ class Scatter:
 
 
 def wraps_negatives(node: Node) -> bool:
-    return getattr(node.meta.get("original_aten"), "overloadpacket", None) not in _NEVER_WRAP
+    return family(node.meta.get("original_aten")) not in _NEVER_WRAP
 
 
 def is_scatter(node: Node) -> bool:
-    if node.target in _PUTS:
+    if node.target in PUTS:
         return bool(by_name(node.target, node.args, node.kwargs)["accumulate"])
-    return node.target in (_MASKED_PUT, *_BY_SLICE, *_BY_ELEMENT)
+    return node.target in (_MASKED_PUT, *BY_SLICE, *BY_ELEMENT)
 
 
 def read_scatter(builder: Builder, node: Node) -> Scatter:
@@ -62,9 +63,9 @@ def read_scatter(builder: Builder, node: Node) -> Scatter:
     if not same(result.stride(), result.new_empty(result.shape).stride()):
         raise LeftAloneError("its result is not contiguous")
     for operand in node.all_input_nodes:
-        if isinstance(fake(operand), torch.Tensor) and fake(operand).device != result.device:
+        if is_tensor(operand) and fake(operand).device != result.device:
             raise LeftAloneError("its operands are on several devices")
-    if node.target in _PUTS:
+    if node.target in PUTS:
         return _read_put(builder, given, wraps_negatives(node))
     if node.target is _MASKED_PUT:
         return _read_put(builder, _unmasked(builder, given), wraps=False)
@@ -80,7 +81,7 @@ def read_scatter(builder: Builder, node: Node) -> Scatter:
         {"add": "sum", "multiply": "prod"}.get(reduce, reduce),
         given.get("include_self", True),
     )
-    if node.target in _BY_SLICE:
+    if node.target in BY_SLICE:
         return Scatter(base, dim, [index], "line", src, *options)
     is_whole = same(fake(index).shape, fake(src).shape) and spans(index, base, dim)
     line = as_line(builder, index, dim) if is_whole else None
@@ -96,10 +97,12 @@ def spans(index: Node, table: Node, dim: int) -> bool:
 def _unmasked(builder: Builder, given: Arguments) -> Arguments:
     """Entries that are masked off add zero, and their index, which may be any, comes into range."""
     base, call = given["self"], builder.call
-    parts = [
-        part and call(aten.remainder.Scalar, part, builder.size(base, axis))
-        for axis, part in enumerate(given["indices"])
-    ]
+
+    def in_range(part: Node, axis: int) -> Node:
+        part = widened(builder, narrowed(builder, part), fake(base).shape[axis])
+        return call(aten.remainder.Scalar, part, builder.size(base, axis))
+
+    parts = [part and in_range(part, axis) for axis, part in enumerate(given["indices"])]
     zero = call(aten.scalar_tensor.default, 0, dtype=fake(base).dtype, device=fake(base).device)
     values = call(aten.where.self, given["mask"], given["values"], zero)
     return {"self": base, "indices": parts, "values": values}
@@ -111,7 +114,7 @@ def _read_put(builder: Builder, given: Arguments, wraps: bool) -> Scatter:
     if not axes or axes[-1] - axes[0] >= len(axes) or len(axes) > 8:
         raise LeftAloneError("its index is not on up to 8 neighbouring axes")
     parts = [given["indices"][axis] for axis in axes]
-    if any(fake(part).dtype not in (torch.int32, torch.int64) for part in parts):
+    if any(fake(part).dtype in (torch.bool, torch.uint8) for part in parts):
         raise LeftAloneError("its index is a mask")
     parts = [narrowed(builder, part) for part in parts]
     if wraps:
