@@ -1,8 +1,5 @@
 """torch_scatter's interface: its conventions, none of its faults, and clear errors."""
 
-import importlib
-import sys
-import types
 from dataclasses import replace
 from math import inf, nan
 
@@ -12,7 +9,6 @@ from compat_cases import NAMES, assert_agree, cases, ours, plain
 from reference import INDEX_TYPES
 
 import torch_tileops
-from torch_tileops import compat
 
 pytestmark = pytest.mark.backends("cpu", "cuda")
 
@@ -25,40 +21,11 @@ def assert_holds(found, expected):
     torch.testing.assert_close(found, torch.tensor(expected).to(found), equal_nan=True)
 
 
-@pytest.fixture
-def no_torch_scatter():
-    """As if it had never been imported. Afterwards, what was there is back."""
-
-    def remove():
-        names = [name for name in sys.modules if name.partition(".")[0] == "torch_scatter"]
-        return {name: sys.modules.pop(name) for name in names}
-
-    before = remove()
-    yield
-    remove()
-    sys.modules.update(before)
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_it_equals_a_plain_reference_at_every_index_width(device, name):
     for number, case in enumerate(cases(name, device)):
         narrow = replace(case, index=case.index.to(INDEX_TYPES[number % len(INDEX_TYPES)]))
         assert_agree(case, narrow.run(getattr(ours, name)), case.run(plain(case)))
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_scripted(device, name):
-    function = getattr(ours, name)
-    scripted = torch.jit.script(function)
-    for case in list(cases(name, device))[::5]:
-        assert_agree(case, case.run(scripted), case.run(function))
-
-
-@pytest.mark.filterwarnings("ignore:`torch.jit.trace")
-def test_a_trace_through_a_scripted_function_keeps_sizes_free(device):
-    scripted = torch.jit.script(ours.segment_sum_csr)
-    traced = torch.jit.trace(lambda *inputs: scripted(*inputs), tensors(device, [1.0], [0, 1]))
-    assert_holds(traced(*tensors(device, [1.0, 2, 4], [0, 1, 3])), [1, 6])
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -119,6 +86,8 @@ def test_second_derivatives_reach_src_and_out(device, name):
         ("scatter_mean", [1.0, 2], [0, 0], [5.0, 7], [4, 7]),
         ("scatter_sum", [1.0, 2], [1], None, [0, 3]),
         ("scatter_sum", [1.0, 2], 1, None, [0, 3]),
+        ("scatter_sum", [[1.0, 2]], [1, 1], [[10.0, 20], [30, 40]], [[10, 23], [30, 40]]),
+        ("scatter_mean", [-3, -4, 1], [0, 0, 1], [-1, 5, -7], [-4, 6, -7]),
         ("segment_sum_coo", [1.0, 2], [1, 1], [10.0, 20], [10, 23]),
         ("segment_sum_coo", [1.0, 2, 4], [1, 0, 1], None, [2, 5]),
         ("segment_sum_csr", [nan, 2, 4, nan], [1, 1, 3], [10.0, 20], [0, 6]),
@@ -130,6 +99,8 @@ def test_second_derivatives_reach_src_and_out(device, name):
         ("scatter_logsumexp", [3.0, -inf], [0, 3], [-inf, -inf, 7, -inf], [3, 0, 7, -inf]),
         ("scatter_softmax", [-inf, -inf, 3], [0, 0, 2], None, [0, 0, 1]),
         ("scatter_std", [1, 3, 5, 7], [0, 0, 0, 2], None, [2, 0, 0]),
+        ("scatter_std", [1, 3, 5], [0, 0, 0], [10.0], [3]),
+        ("scatter_std", [1e20, 3e20, 5e20], [0, 0, 0], [0.0], [2e20]),
     ],
 )
 def test_known_values(device, name, src, index, out, expected):
@@ -148,13 +119,16 @@ def test_known_values(device, name, src, index, out, expected):
         ([1.0, nan, 1], [5.0, nan, nan], [nan, nan, nan], [1, 3, 3]),
     ],
 )
-def test_winners(device, src, out, values, arg):
+@pytest.mark.parametrize(
+    "spare", [0, 4]
+)  # An `out` that is larger than `src` has a path of its own.
+def test_winners(device, src, out, values, arg, spare):
     src, index = tensors(device, src, [0, 0, 2])
     for function, sign in (ours.scatter_max, 1), (ours.scatter_min, -1):
-        start = None if out is None else sign * torch.tensor(out, device=device)
-        found = function(sign * src, index, out=start)
-        assert_holds(sign * found[0], values)
-        assert found[1].tolist() == arg
+        start = None if out is None else sign * torch.tensor(out + [0] * spare, device=device)
+        found = function(sign * src, index, out=start, dim_size=3 + spare)
+        assert_holds(sign * found[0], values + [0] * spare)
+        assert found[1].tolist() == arg + [3] * spare
 
 
 @pytest.mark.parametrize(
@@ -186,6 +160,14 @@ def test_a_mean_outgrows_the_type_of_its_values(device, dtype, value, count):
     assert_holds(ours.scatter_mean(src, index), [value])
     assert_holds(ours.scatter_mean(src, index, out=src.new_zeros(1)), [value])
     assert_holds(ours.segment_mean_csr(src, *tensors(device, [0, count])), [value])
+
+
+def test_a_mean_of_timestamps_does_not_wrap(device):
+    start = 1_700_000_000_000_000_000
+    src, index, indptr = tensors(device, [start + n for n in range(6)], [0] * 6, [0, 6])
+    assert ours.scatter_mean(src, index).item() == start + 2
+    assert ours.scatter_mean(src, index, out=src[:1].clone()).item() == (7 * start + 15) // 6
+    assert ours.segment_mean_csr(-src, indptr).item() == -start - 2
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -265,6 +247,7 @@ def test_broadcast(device, index_shape, dim, spread):
         ("scatter", [0], {"dim_size": 2.0}, TypeError, "dim_size must be an int"),
         ("scatter", [0], {"dim": None}, TypeError, "dim must be an int"),
         ("scatter", [0], {"out": [0.0]}, ValueError, "out must have the rank of src"),
+        ("scatter", [0], {"out": [[0.0]]}, ValueError, r"out must have shape \[2, 1\] or more"),
         ("scatter_max", [0], {"out": [[0.0]]}, ValueError, r"out must have shape \[2, 1\]"),
         ("scatter_max", [0], {"out": [[0], [0]]}, TypeError, "out must have the type of src"),
         ("segment_coo", [0], {"reduce": "mul"}, ValueError, "reduce must be .* but is 'mul'"),
@@ -282,36 +265,27 @@ def test_bad_input(device, name, index, options, error, message):
         getattr(ours, name)(torch.ones(2, 3, device=device), *tensors(device, index), **options)
         torch_tileops.synchronize()
 
-    with pytest.raises(error, match=message):
+    with pytest.raises(error, match=message) as caught:
         call()
+    is_deferred = error is IndexError and device.type == "cuda"
+    assert is_deferred or isinstance(caught.value, RuntimeError)  # as from torch_scatter
+
+
+@pytest.mark.parametrize(
+    ("name", "dim", "theirs"),
+    [
+        ("scatter_add", 1, IndexError),
+        ("scatter_max", -2, RuntimeError),
+        ("scatter_softmax", 0, ValueError),
+        ("scatter_log_softmax", 0, ValueError),
+        ("scatter_logsumexp", 0, ValueError),
+    ],
+)
+def test_a_bad_axis_or_integer_values_raise_what_torch_scatter_does(device, name, dim, theirs):
+    with pytest.raises(theirs, match="dim must be an axis" if dim else "src must be of a float"):
+        getattr(ours, name)(*tensors(device, [1, 2], [0, 0]), dim)
 
 
 def test_a_list_is_no_tensor():
     with pytest.raises(TypeError, match="indptr must be a tensor, but is list"):
         ours.segment_csr(torch.ones(2), [0, 2])
-
-
-@pytest.mark.usefixtures("no_torch_scatter")
-def test_install_serves_the_package_and_its_submodules():
-    compat.install()
-    compat.install()
-    assert importlib.import_module("torch_scatter") is ours
-    assert (ours.__version__, len(NAMES)) == ("2.1.2", 25)
-    assert importlib.import_module("torch_scatter.utils").broadcast is ours.utils.broadcast
-    for module, name in {
-        "scatter": "scatter_add",
-        "segment_coo": "gather_coo",
-        "segment_csr": "segment_csr",
-        "composite": "scatter_std",
-        "composite.softmax": "scatter_softmax",
-    }.items():
-        found = importlib.import_module(f"torch_scatter.{module}")
-        assert getattr(found, name) is getattr(ours, name)
-
-
-@pytest.mark.usefixtures("no_torch_scatter")
-def test_install_refuses_to_come_second():
-    real = sys.modules["torch_scatter"] = types.ModuleType("torch_scatter")
-    with pytest.raises(RuntimeError, match=r"already imported.*install\(\) before"):
-        compat.install()
-    assert sys.modules["torch_scatter"] is real

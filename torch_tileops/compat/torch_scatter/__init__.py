@@ -1,7 +1,7 @@
 """The interface of torch_scatter 2.1.2, on the ops of torch_tileops.
 
-All of it must compile under ``torch.jit.script``. So it calls the operators and not their Python
-wrappers, and spells out each signature.
+All of it must compile under ``torch.jit.script``, so it spells out each signature. A scripted,
+traced or ONNX graph must run without this package, so there ``_stock`` stands in for the operators.
 """
 
 from .composite import scatter_log_softmax, scatter_logsumexp, scatter_softmax, scatter_std

@@ -1,13 +1,14 @@
 """The argument checks that the operators cannot make, or would make under other names."""
 
-import torch
 from torch import Tensor
 
 from ..._arguments import require
+from .._recording import is_recording, is_scripting
+from ._errors import BadAxisError, NotFloatError
 
 
 def check_tensors(src: Tensor, name: str, index: Tensor, out: Tensor | None) -> None:
-    if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+    if not is_scripting():
         require("src", src, Tensor, "a tensor")
         require(name, index, Tensor, "a tensor")
         if out is not None:
@@ -27,8 +28,18 @@ def check_tensors(src: Tensor, name: str, index: Tensor, out: Tensor | None) -> 
         )
 
 
+def can_compare_sizes() -> bool:
+    """Not in a trace or an export, where a comparison would tie the graph to the example."""
+    return is_scripting() or not is_recording()
+
+
+def check_floats(src: Tensor) -> None:
+    if not src.is_floating_point():
+        raise NotFloatError(f"src must be of a floating-point type, but is {src.dtype}")
+
+
 def check_out_shape(out: Tensor | None, shape: list[int]) -> None:
-    if out is not None and list(out.shape) != shape:
+    if out is not None and can_compare_sizes() and list(out.shape) != shape:
         raise ValueError(f"out must have shape {shape}, but has shape {list(out.shape)}")
 
 
@@ -40,7 +51,7 @@ def check_segment_reduce(reduce: str) -> None:
 def wrap_dim(dim: int, src: Tensor) -> int:
     rank = src.dim()
     if dim < -rank or dim >= rank:
-        raise ValueError(f"dim must be an axis of a tensor of rank {rank}, but is {dim}")
+        raise BadAxisError(f"dim must be an axis of a tensor of rank {rank}, but is {dim}")
     return dim + rank if dim < 0 else dim
 
 

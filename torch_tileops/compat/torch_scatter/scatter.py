@@ -3,9 +3,11 @@
 from torch import Tensor
 
 from ._bins import bins_of_index
+from ._public import public
 from ._reductions import accumulate, extreme
 
 
+@public
 def scatter(
     src: Tensor,
     index: Tensor,
@@ -28,9 +30,11 @@ def scatter(
         raise ValueError(
             f"reduce must be 'sum', 'add', 'mul', 'mean', 'min' or 'max', but is '{reduce}'"
         )
-    return accumulate(src, bins_of_index(src, index, dim, out, dim_size), out, reduce, "floor")
+    bins = bins_of_index(src, index, dim, out, dim_size, is_sum=reduce in ["sum", "add"])
+    return accumulate(src, bins, out, reduce, "floor")
 
 
+@public
 def scatter_sum(
     src: Tensor,
     index: Tensor,
@@ -42,6 +46,7 @@ def scatter_sum(
     return scatter(src, index, dim, out, dim_size, "sum")
 
 
+@public
 def scatter_mul(
     src: Tensor,
     index: Tensor,
@@ -53,6 +58,7 @@ def scatter_mul(
     return scatter(src, index, dim, out, dim_size, "mul")
 
 
+@public
 def scatter_mean(
     src: Tensor,
     index: Tensor,
@@ -64,6 +70,7 @@ def scatter_mean(
     return scatter(src, index, dim, out, dim_size, "mean")
 
 
+@public
 def scatter_min(
     src: Tensor,
     index: Tensor,
@@ -75,6 +82,7 @@ def scatter_min(
     return extreme(src, bins_of_index(src, index, dim, out, dim_size), out, "min")
 
 
+@public
 def scatter_max(
     src: Tensor,
     index: Tensor,

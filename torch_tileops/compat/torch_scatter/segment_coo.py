@@ -4,9 +4,11 @@ from torch import Tensor
 
 from ._bins import Bins, bins_of_index, fit_index, resized
 from ._checks import check_out_shape, check_segment_reduce, segment_dim
+from ._public import public
 from ._reductions import accumulate, extreme, gather_bins, store
 
 
+@public
 def segment_coo(
     src: Tensor,
     index: Tensor,
@@ -21,6 +23,7 @@ def segment_coo(
     return accumulate(src, bins, out, reduce, "floor" if src.is_cuda else "trunc")
 
 
+@public
 def segment_sum_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
@@ -28,6 +31,7 @@ def segment_sum_coo(
     return segment_coo(src, index, out, dim_size, "sum")
 
 
+@public
 def segment_mean_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> Tensor:
@@ -35,6 +39,7 @@ def segment_mean_coo(
     return segment_coo(src, index, out, dim_size, "mean")
 
 
+@public
 def segment_min_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -42,6 +47,7 @@ def segment_min_coo(
     return extreme(src, _segments(src, index, out, dim_size), out, "min")
 
 
+@public
 def segment_max_coo(
     src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -52,6 +58,7 @@ def segment_max_coo(
 segment_add_coo = segment_sum_coo
 
 
+@public
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     """The slices of ``src`` that ``index`` names along its last axis. It overwrites ``out``."""
     dim = segment_dim(src, "index", index, out)

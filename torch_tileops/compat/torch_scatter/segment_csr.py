@@ -3,13 +3,15 @@
 import torch
 from torch import Tensor
 
-from ..._library import ops
-from ._bins import bins_of_indptr, resized, segments_to_reduce
-from ._checks import check_out_shape, check_segment_reduce, segment_dim
+from .._recording import is_recording, is_scripting
+from ._bins import bins_of_indptr, largest_offset, resized, segments_to_reduce
+from ._checks import can_compare_sizes, check_out_shape, check_segment_reduce, segment_dim
+from ._public import public
 from ._reductions import accumulate, extreme, gather_bins, store
 from .utils import broadcast
 
 
+@public
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
@@ -25,16 +27,19 @@ def segment_csr(
     return store(accumulate(src, segments_to_reduce(src, indptr, out), None, reduce, "trunc"), out)
 
 
+@public
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each segment's sum."""
     return segment_csr(src, indptr, out, "sum")
 
 
+@public
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each segment's mean. Integers round towards zero."""
     return segment_csr(src, indptr, out, "mean")
 
 
+@public
 def segment_min_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -42,6 +47,7 @@ def segment_min_csr(
     return _extreme(src, indptr, out, "min")
 
 
+@public
 def segment_max_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -52,27 +58,43 @@ def segment_max_csr(
 segment_add_csr = segment_sum_csr
 
 
+@public
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Repeats each slice of ``src`` over its segment. Entries outside them keep ``out``, or are 0.
 
     Without ``out`` the length is the largest offset, and reading that waits for the GPU.
     """
     dim = segment_dim(src, "indptr", indptr, out)
-    segments = max(indptr.size(dim) - 1, 0)
-    if src.size(dim) != segments:
-        raise ValueError(
-            f"src must have one slice per segment of indptr ({segments}) along axis {dim}, but has "
-            f"shape {list(src.shape)}"
-        )
-    length = max(ops.infer_dim_size(indptr) - 1, 0) if out is None else out.size(dim)
-    check_out_shape(out, resized(src, dim, length))
-    bins = bins_of_indptr(src, indptr, dim, length)
-    entries = gather_bins(src, bins)
+    if can_compare_sizes():
+        segments = max(indptr.size(dim) - 1, 0)
+        if src.size(dim) != segments:
+            raise ValueError(
+                f"src must have one slice per segment of indptr ({segments}) along axis {dim}, but "
+                f"has shape {list(src.shape)}"
+            )
     if out is None:
-        return entries
+        return gather_bins(src, bins_of_indptr(src, indptr, dim, largest_offset(indptr)))
+    check_out_shape(out, resized(src, dim, out.size(dim)))
+    span = out
+    if not is_scripting():
+        span, indptr = _span(out, indptr, dim)
+    bins = bins_of_indptr(src, indptr, dim, span.size(dim))
     index = bins.parts[0]
-    is_inside = broadcast((index >= 0) & (index < segments), out, dim)
-    return out.copy_(torch.where(is_inside, entries, out))
+    is_inside = broadcast((index >= 0) & (index < bins.sizes[0]), span, dim)
+    store(torch.where(is_inside, gather_bins(src, bins), span), span)
+    return out
+
+
+def _span(out: Tensor, indptr: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """The part of ``out`` that the segments cover, and their offsets within it.
+
+    It is all of ``out`` on a GPU, which would have to be waited for, and in a graph.
+    """
+    if not indptr.is_cpu or is_recording() or torch.compiler.is_compiling():
+        return out, indptr
+    end = min(largest_offset(indptr), out.size(dim))
+    start = max(end - largest_offset(end - indptr.long()), 0)
+    return out.narrow(dim, start, end - start), indptr.long() - start
 
 
 def _extreme(src: Tensor, indptr: Tensor, out: Tensor | None, reduce: str) -> tuple[Tensor, Tensor]:
