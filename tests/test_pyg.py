@@ -20,6 +20,7 @@ from torch_tileops import pyg
 pytestmark = pytest.mark.backends("cpu", "cuda")
 
 NODES, WIDTH = 20, 8
+PTR = [0, 3, 3, 11, NODES]
 DEGREES = torch.tensor([2, 3, 5, 5, 3, 2])
 LAYERS = {
     "gcn": lambda: nn.GCNConv(WIDTH, 4),
@@ -134,7 +135,7 @@ def test_scatter(device, reduce, dtype, dim):
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "min", "max"])
 def test_segment(device, reduce):
-    x, ptr = random_graph(device)[0], torch.tensor([0, 3, 3, 11, NODES], device=device)
+    x, ptr = random_graph(device)[0], torch.tensor(PTR, device=device)
     calls = compare(lambda x: utils.segment(x, ptr, reduce), x)
     assert {"plan_from_offsets", "scatter"} <= calls.ours
     expected = utils.segment(x, ptr, reduce)
@@ -144,7 +145,7 @@ def test_segment(device, reduce):
 
 @pytest.mark.parametrize("given", [["index"], ["index", "num_nodes"], ["ptr"], ["index", "ptr"]])
 def test_softmax(device, given):
-    ptr = torch.tensor([0, 3, 3, 11, NODES], device=device)
+    ptr = torch.tensor(PTR, device=device)
     known = {"ptr": ptr, "index": torch.repeat_interleave(ptr.diff()), "num_nodes": 6}
     options = {name: known[name] for name in given}
     x = random_graph(device)[0]
@@ -212,9 +213,51 @@ def test_torchscript_keeps_the_stock_ops(device, how):
     assert "torch_tileops::" not in str(frozen.inlined_graph)
 
 
-def test_onnx_export_keeps_the_stock_ops(device, monkeypatch):
-    monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: True)
-    assert not compare(LAYERS["sage"]().to(device, torch.float64), *random_graph(device)).ours
+@pytest.mark.parametrize("is_for_onnx", [False, True])
+def test_an_export_keeps_the_stock_ops_only_for_onnx(device, monkeypatch, is_for_onnx):
+    monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: is_for_onnx)
+    pyg.enable()
+    program = torch.export.export(nn.SimpleConv(), random_graph(device))
+    assert ("torch_tileops" in program.graph_module.code) != is_for_onnx
+
+
+CALLS = {
+    "sum": lambda x, index, ptr: utils.scatter(x, index),
+    "mean": lambda x, index, ptr: utils.scatter(x, index, reduce="mean"),
+    "segment": lambda x, index, ptr: utils.segment(x, ptr, "max"),
+    "softmax": lambda x, index, ptr: utils.softmax(x, index),
+    "softmax by ptr": lambda x, index, ptr: utils.softmax(x, ptr=ptr),
+    "look-up": lambda x, index, ptr: nn.SimpleConv()._index_select(x, index),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_result_may_be_edited_in_place(device, name):
+    def edited(x):
+        result = CALLS[name](x, torch.repeat_interleave(ptr.diff()), ptr)
+        return result.mul_(torch.arange(WIDTH, device=device))
+
+    ptr = torch.tensor(PTR, device=device)
+    assert compare(edited, random_graph(device)[0]).ours
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_autocast_gives_the_same_types(device, name):
+    x, ptr = random_graph(device)[0].bfloat16(), torch.tensor(PTR, device=device)
+    inputs = x, torch.repeat_interleave(ptr.diff()), ptr
+    with torch.autocast(device.type, torch.bfloat16):
+        expected = CALLS[name](*inputs)
+        pyg.enable()
+        torch.testing.assert_close(CALLS[name](*inputs), expected, atol=0.1, rtol=0.05)
+
+
+@pytest.mark.usefixtures("fresh_compiler")
+def test_compiled_autograd(device):
+    layer, inputs = LAYERS["gat"]().to(device, torch.float64), random_graph(device)
+    expected = with_gradients(layer, *inputs)
+    pyg.enable()
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
+        torch.testing.assert_close(with_gradients(layer, *inputs), expected)
 
 
 def test_a_subclass_keeps_its_own_indexing(device):
@@ -235,9 +278,58 @@ def test_bad_input(device):
         utils.scatter(x, edges[0, :NODES], reduce="median")
     with pytest.raises(NotImplementedError, match="requires 'index'"):
         utils.softmax(x)
+
+
+@pytest.mark.backends("cpu")
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: nn.SimpleConv()(x, torch.tensor([[0, 9], [1, 1]])),
+        lambda x: nn.SimpleConv()(x, torch.tensor([[0, 1], [1, 9]])),
+        lambda x: nn.SAGEConv(2, 2)(x, torch.tensor([[0, -1], [1, 1]])),
+        lambda x: nn.GCNConv(2, 2)(x, torch.tensor([[0, 1], [1, 9]])),
+        lambda x: nn.GATConv(2, 2)(x, torch.tensor([[0, 9], [1, 1]])),
+        lambda x: nn.SimpleConv()._index_select(x, torch.tensor([[0, 1]])),
+        lambda x: nn.SimpleConv()._index_select(x, torch.tensor([0.0])),
+        lambda x: nn.SumAggregation()(x, torch.tensor([0, 1, 2]), dim_size=2),
+        lambda x: utils.scatter(x, torch.tensor([0, -1, 1])),
+        lambda x: utils.scatter(x, torch.tensor([0, 9, 1]), dim_size=2, reduce="max"),
+        lambda x: utils.scatter(x, torch.tensor([0.0, 1, 1])),
+        lambda x: utils.scatter(x, torch.tensor([0, 1, 1]), dim_size=-1),
+        lambda x: utils.softmax(x, torch.tensor([0, 9, 1]), num_nodes=2),
+        lambda x: utils.softmax(x, ptr=torch.tensor([0, 2])),
+        lambda x: utils.softmax(x, ptr=torch.tensor([1, 3])),
+        lambda x: utils.segment(x, torch.tensor([0.0, 3])),
+    ],
+)
+def test_an_error_is_its_own(device, call):
+    def error():
+        with pytest.raises((IndexError, RuntimeError, ValueError)) as caught:
+            call(torch.ones(3, 2))
+        return caught.type, str(caught.value)
+
+    expected = error()
+    pyg.enable()
+    assert error() == expected
+
+
+def test_bad_offsets_never_reach_the_stock_op_which_would_follow_them(device):
+    x, ptr = torch.ones(3, device=device), torch.tensor([0, 2**40], device=device)
+    pyg.enable()
+    with pytest.raises(IndexError, match="offsets must not"):  # noqa: PT012
+        utils.segment(x, ptr)
+        torch_tileops.synchronize()
+
+
+@pytest.mark.backends("cuda")
+def test_a_bad_index_on_a_gpu_is_raised_later_and_not_lost(device):
+    x, edges = random_graph(device)
     edges[0, 5] = 99
+    pyg.enable()
     with pytest.raises(IndexError, match="index 99 at position 5"):  # noqa: PT012
-        nn.SimpleConv()(x, edges)
+        rows = nn.SimpleConv()._index_select(x, edges[0])
+        torch.cuda.synchronize()
+        utils.scatter(rows, edges[1], dim_size=NODES)
         torch_tileops.synchronize()
 
 
@@ -312,6 +404,8 @@ from torch_geometric import nn, typing, utils
 assert typing.torch_scatter is torch_tileops.compat.torch_scatter
 x, batch = torch.ones(3, 1, requires_grad=True), torch.tensor([0, 0, 1])
 assert "TileOps" in nn.global_add_pool(x, batch).grad_fn.name()
-assert torch.jit.script(utils.segment)(x, torch.tensor([0, 2, 3])).tolist() == [[2], [1]]
+scripted = torch.jit.script(utils.segment)
+assert scripted(x, torch.tensor([0, 2, 3])).tolist() == [[2], [1]]
+assert "torch_tileops::" not in str(scripted.inlined_graph)
 """
     )

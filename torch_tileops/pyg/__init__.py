@@ -8,6 +8,9 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from torch import Tensor
+
+from ..compat._recording import is_scripting
 from . import _stand_ins
 
 __all__ = ["disable", "enable"]
@@ -51,7 +54,9 @@ def enable() -> None:
                 stacklevel=2,
             )
             continue
-        replacement = stand_in if inspect.isclass(owner) else _with_fallback(stand_in, original)
+        replacement = _with_fallback(stand_in, original)
+        if inspect.isclass(owner):
+            replacement = _as_scriptable_method(replacement)
         _swaps.append(_Swap(owner, name, original, replacement))
         _rebind(owner, name, original, replacement)
 
@@ -88,12 +93,37 @@ def _with_fallback(stand_in: _Function, original: _Function) -> _Function:
     @functools.wraps(original)
     def replacement(*args: Any, **kwargs: Any) -> Any:
         # disable() cannot reach a reference in an object or a closure, so this checks for itself.
-        result = stand_in(*args, **kwargs) if _swaps else None
+        try:
+            result = stand_in(*args, **kwargs) if _swaps else None
+        except (TypeError, ValueError):
+            result = None  # The original takes these arguments, or has its own error for them.
+        except IndexError:
+            if _checks_indices(stand_in, [*args, *kwargs.values()]):
+                original(*args, **kwargs)  # for its own error
+            raise
         return original(*args, **kwargs) if result is None else result
 
     # TorchScript compiles the original, so that a saved model loads without this package.
     vars(replacement)["__prepare_scriptable__"] = lambda: original
     return replacement
+
+
+def _checks_indices(stand_in: _Function, arguments: list[Any]) -> bool:
+    """Whether the original raises at a bad index. A GPU would abort, and ``segment`` reads on."""
+    is_on_cpu = all(argument.is_cpu for argument in arguments if isinstance(argument, Tensor))
+    return is_on_cpu and stand_in is not _stand_ins.segment
+
+
+def _as_scriptable_method(look_up: _Function) -> _Function:
+    """TorchScript compiles a method's own source, whatever its ``__prepare_scriptable__`` says."""
+
+    def _index_select(self: Any, src: Tensor, index: Tensor) -> Tensor:
+        if not is_scripting():
+            rows: Tensor = look_up(self, src, index)
+            return rows
+        return src.index_select(self.node_dim, index)
+
+    return _index_select
 
 
 def _rebind(owner: Any, name: str, old: _Function, new: _Function) -> None:

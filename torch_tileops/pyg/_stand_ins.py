@@ -1,7 +1,7 @@
 """PyTorch Geometric's primitives on our ops, under its names and signatures.
 
-The three functions return ``None`` for a call that they leave to the original: one that our ops do
-not take, or a malformed one, for which callers expect the original's error.
+Each returns ``None`` for a call that it leaves to the original: one that our ops do not take, or a
+malformed one, for which callers expect the original's error.
 """
 
 from typing import Any
@@ -15,8 +15,9 @@ from .._plan import plan_from_offsets
 from .._scatter import gather
 from .._scatter import scatter as _scatter
 from .._statistics import scatter_softmax
+from ..compat._recording import is_recording
 from ..compat.torch_scatter._bins import segments_to_reduce
-from ..compat.torch_scatter._reductions import reduce_bins
+from ..compat.torch_scatter._reductions import editable, reduce_bins
 
 _DEVICES = ("cpu",) if build_info()["gpu"] == "none" else ("cpu", "cuda")
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
@@ -31,9 +32,7 @@ def _takes(src: Tensor, dtypes: tuple[torch.dtype, ...]) -> bool:
         and src.dtype in dtypes
         and src.layout == torch.strided
         and src.device.type in _DEVICES
-        # A trace would freeze our sizes, and ONNX has no such operators.
-        and not torch.jit.is_tracing()  # type: ignore[attr-defined]
-        and (torch.compiler.is_dynamo_compiling() or not torch.onnx.is_in_onnx_export())
+        and not is_recording()
     )
 
 
@@ -67,17 +66,27 @@ def softmax(
     if not _takes(src, _FLOATS):
         return None
     if ptr is not None and _lies_along(ptr, src, dim):
-        return scatter_softmax(src, plan_from_offsets(ptr, src.size(dim)), dim)
-    if index is not None and _lies_along(index, src, dim):
-        return scatter_softmax(src, index.expand(src.size(dim)), dim, num_nodes)
-    return None
+        groups = plan_from_offsets(ptr, src.size(dim))
+        _check_covers_all(ptr, groups.index)
+        shares = scatter_softmax(src, groups, dim)
+    elif index is not None and _lies_along(index, src, dim):
+        shares = scatter_softmax(src, index.expand(src.size(dim)), dim, num_nodes)
+    else:
+        return None
+    return editable(shares, shares.dtype)
 
 
-def _index_select(self: Any, src: Tensor, index: Tensor) -> Tensor:
+def _check_covers_all(ptr: Tensor, index: Tensor) -> None:
+    """The original refuses entries outside every group, where a plan would leave them out.
+
+    If there are any, the first or the last is one, and looking its group up reports a bad index.
+    """
+    if not torch.compiler.is_compiling():  # which drops a look-up that nothing uses
+        gather(ptr[1:], 0, index[:: max(len(index) - 1, 1)])
+
+
+def _index_select(self: Any, src: Tensor, index: Tensor) -> Tensor | None:
     """The method that makes ``x_i`` and ``x_j``. Its backward pass is a scatter of ours."""
-    # TorchScript skips a block only under this exact condition.
-    if not torch.jit.is_scripting():  # type: ignore[attr-defined]
-        is_ours = _takes(src, _NUMBERS)
-        if is_ours:
-            return gather(src, self.node_dim, index)
-    return src.index_select(self.node_dim, index)
+    if not (_takes(src, _NUMBERS) and _lies_along(index, src, self.node_dim)):
+        return None
+    return gather(src, self.node_dim, index)
