@@ -26,7 +26,7 @@ def scatter_workload(
     index: Tensor,
     dim: int,
     bins: int,
-    reduce: str,
+    reduce: torch_tileops.Reduce,
     has_plan: bool = False,
     deterministic: bool | None = None,
 ) -> Workload:
@@ -57,7 +57,7 @@ def scatter_workload(
 
 
 def count_workload(parts: tuple[Tensor, ...], sizes: tuple[int, ...]) -> Workload:
-    out_of_range = "skip" if len(parts) > 1 else "raise"
+    out_of_range: torch_tileops.OutOfRange = "skip" if len(parts) > 1 else "raise"
     return Workload(
         ours=lambda: torch_tileops.bincount(parts, sizes, out_of_range=out_of_range),
         inputs=parts,
@@ -77,7 +77,7 @@ class Bins:
     bins: int
     index_type: torch.dtype
     skew: str = "uniform"
-    reduce: str = "sum"
+    reduce: torch_tileops.Reduce = "sum"
     dtype: torch.dtype = torch.float32
     length: int = N
     width: int | None = None

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 
+from torch_tileops import Reduce
+
 from . import report
 from .measure import Result, measure
 from .options import add_case_options, add_machine_options, chosen_machine
@@ -37,7 +39,9 @@ def draw_shape(draw: random.Random, share: float) -> Bins:
     length = elements // columns
     bins = log_uniform(1, min(_MOST_BINS * share, N * share / columns, 4 * length))
 
-    reduce = draw.choice(["sum"] * 5 + ["mean", "mean", "amax", "amin", "prod"])
+    sums: list[Reduce] = ["sum"] * 5
+    others: list[Reduce] = ["mean", "mean", "amax", "amin", "prod"]
+    reduce = draw.choice(sums + others)
     types = [*_FLOATS, *[torch.float16] * (length <= 2**22)]  # whose sums stay finite
     if reduce != "mean":
         types.append(torch.int32 if length <= 2**24 else torch.int64)

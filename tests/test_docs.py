@@ -1,6 +1,7 @@
 """The examples in the manual and the docstrings."""
 
 import doctest
+import inspect
 import sys
 
 import pytest
@@ -13,9 +14,14 @@ import torch_tileops
 PAGES = [
     page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if ">>>" in page.read_text()
 ]
+FUNCTIONS = [
+    name
+    for name, value in inspect.getmembers(torch_tileops)
+    if name in torch_tileops.__all__ and (inspect.isfunction(value) or inspect.isclass(value))
+]
 
 
-@pytest.mark.parametrize("name", torch_tileops.__all__)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_docstring_examples(name):
     function = getattr(torch_tileops, name)
     runner = doctest.DocTestRunner()

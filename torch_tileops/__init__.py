@@ -3,7 +3,10 @@
 from . import _fake, _integrations, _vmap, _vmap_atomics, _vmap_messages, _vmap_plans  # noqa: F401
 from . import compat as compat
 from . import pyg as pyg
+from ._arguments import MemoryOrder, MemoryScope, Number, OutOfRange, Reduce, ReduceInto
 from ._atomics import (
+    LaneIndex,
+    Operand,
     atomic_add,
     atomic_and,
     atomic_cas,
@@ -20,6 +23,7 @@ from ._atomics import (
     tile_atomic_or,
     tile_atomic_xor,
 )
+from ._index import DimSize, Index
 from ._library import build_info, cmake_prefix_path, include_dir
 from ._plan import Plan, plan, plan_from_offsets
 from ._scatter import bincount, gather, scatter, scatter_reduce, scatter_reduce_, synchronize
@@ -36,7 +40,17 @@ from ._statistics import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "DimSize",
+    "Index",
+    "LaneIndex",
+    "MemoryOrder",
+    "MemoryScope",
+    "Number",
+    "Operand",
+    "OutOfRange",
     "Plan",
+    "Reduce",
+    "ReduceInto",
     "atomic_add",
     "atomic_and",
     "atomic_cas",

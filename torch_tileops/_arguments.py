@@ -6,12 +6,17 @@ The dispatcher would refuse a wrong Python type too, but with a RuntimeError abo
 import numbers
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 Number = bool | int | float | complex
+Reduce = Literal["sum", "add", "mean", "prod", "mul", "amax", "max", "amin", "min"]
+ReduceInto = Literal[Reduce, "sub", "div"]
+OutOfRange = Literal["raise", "skip"]
+MemoryOrder = Literal["relaxed", "acquire", "release", "acq_rel"]
+MemoryScope = Literal["device", "system"]
 
 OUT_OF_RANGE = "'raise' or 'skip'"
 _INT64_END = 2**63

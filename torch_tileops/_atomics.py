@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from ._arguments import Number, flag, integer, integers, number, require
+from ._arguments import MemoryOrder, MemoryScope, Number, flag, integer, integers, number, require
 from ._library import ops
 
 Part = Tensor | int
@@ -26,8 +26,8 @@ class Atomic(Protocol):
         value: Operand,
         *,
         mask: Tensor | bool | None = None,
-        memory_order: str = "relaxed",
-        memory_scope: str = "device",
+        memory_order: MemoryOrder = "relaxed",
+        memory_scope: MemoryScope = "device",
         deterministic: bool | None = None,
     ) -> Tensor: ...
 
@@ -103,8 +103,8 @@ def _atomic(name: str, summary: str) -> Atomic:
         value: Operand,
         *,
         mask: Tensor | bool | None = None,
-        memory_order: str = "relaxed",
-        memory_scope: str = "device",
+        memory_order: MemoryOrder = "relaxed",
+        memory_scope: MemoryScope = "device",
         deterministic: bool | None = None,
     ) -> Tensor:
         """, atomically and in place, and returns what each lane found.
@@ -186,8 +186,8 @@ def atomic_cas(
     desired: Operand,
     *,
     mask: Tensor | bool | None = None,
-    memory_order: str = "relaxed",
-    memory_scope: str = "device",
+    memory_order: MemoryOrder = "relaxed",
+    memory_scope: MemoryScope = "device",
     deterministic: bool | None = None,
 ) -> Tensor:
     """Stores ``desired`` where ``target[index]`` has the bits of ``expected``, atomically.

@@ -9,7 +9,7 @@ from ._library import ops
 from ._plan import Plan
 
 Index = Tensor | Sequence[Tensor] | Plan
-Size = int | Sequence[int] | None
+DimSize = int | Sequence[int] | None
 
 
 def split_index(index: Index, name: str = "index") -> tuple[list[Tensor], bool, list[Tensor]]:
@@ -28,7 +28,7 @@ def split_index(index: Index, name: str = "index") -> tuple[list[Tensor], bool, 
     return list(index), True, []
 
 
-def dim_sizes(dim_size: Size, parts: list[Tensor], plan: list[Tensor]) -> list[int]:
+def dim_sizes(dim_size: DimSize, parts: list[Tensor], plan: list[Tensor]) -> list[int]:
     """One size per part. The library checks that there are as many, and that a plan agrees."""
     if dim_size is not None:
         return integers("dim_size", dim_size)

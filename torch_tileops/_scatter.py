@@ -7,8 +7,18 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from ._arguments import OUT_OF_RANGE, Number, flag, integer, number, require
-from ._index import Index, Size, dim_sizes, split_index
+from ._arguments import (
+    OUT_OF_RANGE,
+    Number,
+    OutOfRange,
+    Reduce,
+    ReduceInto,
+    flag,
+    integer,
+    number,
+    require,
+)
+from ._index import DimSize, Index, dim_sizes, split_index
 from ._library import ops
 
 _scatter: Callable[..., Tensor] = ops.scatter.default
@@ -27,14 +37,14 @@ def scatter(
     src: Tensor,
     index: Index,
     dim: int = 0,
-    dim_size: Size = None,
-    reduce: str = "sum",
+    dim_size: DimSize = None,
+    reduce: Reduce = "sum",
     *,
     fill_value: Number | None = None,
     dtype: torch.dtype | None = None,
     src_index: Index | None = None,
     weight: Tensor | None = None,
-    out_of_range: str = "raise",
+    out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
     """Reduces ``src`` into the bins that ``index`` names along ``dim``.
@@ -54,8 +64,8 @@ def scatter(
             1-D, a tuple of 1-D parts, or a plan.
         weight: Scales each entry of a 1-D index. It is ``[E]``, or also has the first axes of
             ``src`` after ``dim``. With either of the two, the entries are never stored.
-        out_of_range: ``"raise"`` an ``IndexError`` (on a GPU later, see :func:`synchronize`), or
-            ``"skip"`` the element.
+        out_of_range: ``"raise"`` an ``IndexError``, or ``"skip"`` the element. A GPU raises at the
+            host's next blocking read, such as ``item`` or ``cpu``, or at :func:`synchronize`.
         deterministic: Whether the result and its gradients have the same bits on every run.
             ``None`` follows :func:`torch.use_deterministic_algorithms`.
 
@@ -120,9 +130,9 @@ def _reduce_arguments(
     dim: int,
     index: Index,
     src: Tensor,
-    reduce: str,
+    reduce: ReduceInto,
     include_self: bool,
-    out_of_range: str,
+    out_of_range: OutOfRange,
     deterministic: bool | None,
 ) -> tuple[object, ...]:
     require("input", input, Tensor, "a tensor")
@@ -140,10 +150,10 @@ def scatter_reduce(
     dim: int,
     index: Index,
     src: Tensor,
-    reduce: str,
+    reduce: ReduceInto,
     *,
     include_self: bool = True,
-    out_of_range: str = "raise",
+    out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
     """Reduces ``src`` into a copy of ``input``, as :func:`torch.scatter_reduce` does.
@@ -170,10 +180,10 @@ def scatter_reduce_(
     dim: int,
     index: Index,
     src: Tensor,
-    reduce: str,
+    reduce: ReduceInto,
     *,
     include_self: bool = True,
-    out_of_range: str = "raise",
+    out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
     """:func:`scatter_reduce` in place. Returns ``input``.
@@ -194,7 +204,7 @@ def gather(
     index: Index,
     *,
     fill_value: Number = 0,
-    out_of_range: str = "raise",
+    out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
     """Reads the bins of ``input`` that ``index`` names: the reverse of :func:`scatter`.
@@ -226,7 +236,9 @@ def gather(
     return result
 
 
-def bincount(index: Index, dim_size: Size = None, *, out_of_range: str = "raise") -> Tensor:
+def bincount(
+    index: Index, dim_size: DimSize = None, *, out_of_range: OutOfRange = "raise"
+) -> Tensor:
     """Counts the elements of ``index``, of any shape, per bin, as int64.
 
     A tuple gives a table with one axis per part, such as a confusion matrix.
@@ -251,8 +263,9 @@ def bincount(index: Index, dim_size: Size = None, *, out_of_range: str = "raise"
 def synchronize(device: torch.device | str | int | None = None) -> None:
     """Waits for a GPU, and raises the ``IndexError`` of its first uncollected bad index, once.
 
-    ``None`` stands for every GPU that these ops have run on. On the CPU there is nothing to do.
-    Inside compiled code it may run ahead of other calls, so call it after a compiled function.
+    Any blocking read by the host, such as ``item`` or ``cpu``, raises it too. ``None`` stands for
+    every GPU that these ops have run on. On the CPU there is nothing to do. Inside compiled code it
+    may run ahead of other calls, so call it after a compiled function.
     """
     if isinstance(device, int):
         device = torch.device("cuda", device)

@@ -7,13 +7,19 @@ from typing import Any
 
 from torch import Tensor
 
-from ._arguments import OUT_OF_RANGE, Number, flag, integer, number, refuse, require
-from ._index import Index, Size, dim_sizes, split_index
+from ._arguments import OUT_OF_RANGE, Number, OutOfRange, flag, integer, number, refuse, require
+from ._index import DimSize, Index, dim_sizes, split_index
 from ._library import ops
 
 
 def _call(
-    op: Any, src: Tensor, index: Index, dim: int, dim_size: Size, out_of_range: str, **options: Any
+    op: Any,
+    src: Tensor,
+    index: Index,
+    dim: int,
+    dim_size: DimSize,
+    out_of_range: OutOfRange,
+    **options: Any,
 ) -> Any:
     require("src", src, Tensor, "a tensor")
     require("out_of_range", out_of_range, str, OUT_OF_RANGE)
@@ -37,10 +43,10 @@ def scatter_max(
     src: Tensor,
     index: Index,
     dim: int = 0,
-    dim_size: Size = None,
+    dim_size: DimSize = None,
     *,
     fill_value: Number | None = None,
-    out_of_range: str = "raise",
+    out_of_range: OutOfRange = "raise",
 ) -> tuple[Tensor, Tensor]:
     """Each bin's maximum, and ``arg``: the lowest position along ``dim`` that holds it.
 
@@ -60,10 +66,10 @@ def scatter_min(
     src: Tensor,
     index: Index,
     dim: int = 0,
-    dim_size: Size = None,
+    dim_size: DimSize = None,
     *,
     fill_value: Number | None = None,
-    out_of_range: str = "raise",
+    out_of_range: OutOfRange = "raise",
 ) -> tuple[Tensor, Tensor]:
     """:func:`scatter_max` for the minimum."""
     op, fill = ops.scatter_min.default, _fill(fill_value)
@@ -75,9 +81,9 @@ def scatter_softmax(
     src: Tensor,
     index: Index,
     dim: int = 0,
-    dim_size: Size = None,
+    dim_size: DimSize = None,
     *,
-    out_of_range: str = "raise",
+    out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
     """The softmax of each element among those of its bin.
@@ -97,9 +103,9 @@ def scatter_log_softmax(
     src: Tensor,
     index: Index,
     dim: int = 0,
-    dim_size: Size = None,
+    dim_size: DimSize = None,
     *,
-    out_of_range: str = "raise",
+    out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
     """The logarithm of :func:`scatter_softmax`, computed without it."""
@@ -112,9 +118,9 @@ def scatter_logsumexp(
     src: Tensor,
     index: Index,
     dim: int = 0,
-    dim_size: Size = None,
+    dim_size: DimSize = None,
     *,
-    out_of_range: str = "raise",
+    out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
     """The logarithm of each bin's sum of exponentials; -inf for an empty bin."""
@@ -127,10 +133,10 @@ def scatter_var(
     src: Tensor,
     index: Index,
     dim: int = 0,
-    dim_size: Size = None,
+    dim_size: DimSize = None,
     *,
     correction: float = 1,
-    out_of_range: str = "raise",
+    out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
     """Each bin's squared deviations over ``count - correction``, or 0 if that is not positive.
@@ -149,10 +155,10 @@ def scatter_std(
     src: Tensor,
     index: Index,
     dim: int = 0,
-    dim_size: Size = None,
+    dim_size: DimSize = None,
     *,
     correction: float = 1,
-    out_of_range: str = "raise",
+    out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
     """The root of :func:`scatter_var`. Where it is 0, so is its gradient."""
