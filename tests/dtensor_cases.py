@@ -1,77 +1,25 @@
-"""The tests that each rank of tests/test_dtensor.py runs."""
+"""The placements and traffic of every op. Each rank of tests/test_dtensor.py runs this."""
 
-import functools
 import itertools
 import math
-import os
 
 import forms
 import programs
 import pytest
 import reference
 import torch
-from torch import distributed
+from dtensor_mesh import DEVICE, WHOLE, spread, take_share, whole
 from torch.distributed.tensor import (
-    DTensor,
     Partial,
-    Replicate,
     Shard,
-    distribute_tensor,
     init_device_mesh,
 )
 from torch.distributed.tensor.debug import CommDebugMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
 import torch_tileops as t
 
-DEVICE = os.environ["TILEOPS_TEST_MESH"]
-WHOLE = Replicate()
 KINDS = {"sum": "sum", "mean": "sum", "prod": "product", "amax": "max", "amin": "min"}
-take_share = functools.partial(distribute_tensor, src_data_rank=None)
-
-
-def send_collectives_through_the_host():
-    """Gloo's own crash on GPU tensors."""
-    functional = torch.ops._c10d_functional
-
-    def through_the_host(op, tensor, *arguments):
-        return functional.wait_tensor(op(tensor.cpu(), *arguments)).to(tensor.device)
-
-    ops = [functional.all_reduce, functional.all_gather_into_tensor]
-    ops += [functional.reduce_scatter_tensor, torch.ops._dtensor.shard_dim_alltoall]
-    for op in ops:
-        torch.library.impl(op.default.name(), "CUDA", functools.partial(through_the_host, op))
-
-
-@pytest.fixture(scope="module")
-def mesh():
-    if DEVICE == "cuda":
-        torch.cuda.set_device(0)  # Unlike NCCL, Gloo lets the ranks share it.
-        torch.set_default_device(DEVICE)
-        send_collectives_through_the_host()
-    distributed.init_process_group("gloo")
-    yield init_device_mesh(DEVICE, (distributed.get_world_size(),))
-    distributed.barrier()
-    distributed.destroy_process_group()
-
-
-@pytest.fixture(autouse=True)
-def _same_data_on_every_rank():
-    torch.manual_seed(0)
-
-
-def spread(mesh, tree, placement):
-    """Tensors that lack the axis, or broadcast along it, are replicated."""
-
-    def one(tensor):
-        fits = not placement.is_shard() or math.prod(tensor.shape[placement.dim :][:1]) > 1
-        return take_share(tensor, mesh, [placement if fits else WHOLE])
-
-    return tree_map_only(torch.Tensor, one, tree)
-
-
-def whole(tree):
-    return tree_map_only(DTensor, DTensor.full_tensor, tree)
 
 
 def with_gradients(function, *inputs):
@@ -131,14 +79,16 @@ def test_every_op(mesh, program, placements):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int8, torch.bool])
 @pytest.mark.parametrize("reduce", KINDS)
-def test_sharded_entries_give_a_partial_result_with_bins_empty_on_some_ranks(mesh, reduce, dtype):
+def test_the_result_of_sharded_entries_with_bins_empty_on_some_ranks(mesh, reduce, dtype):
     if (reduce, dtype) == ("mean", torch.bool):
         pytest.skip("bool has no mean")
     src = torch.tensor([-4, -7, 100, 100, 0, 3]).to(dtype)
     index = torch.tensor([0, 0, 1, 1, 1, 3], dtype=torch.int8)
+    rounds = {torch.bfloat16: ("sum", "mean", "prod"), torch.int8: ("mean",)}.get(dtype, ())
+    placement = WHOLE if reduce in rounds else Partial(KINDS[reduce])
     for fill in None, 1:
         result = t.scatter(*spread(mesh, (src, index), Shard(0)), 0, 5, reduce, fill_value=fill)
-        assert dtype == torch.bool or result.placements == (Partial(KINDS[reduce]),)
+        assert dtype == torch.bool or result.placements == (placement,)
         expected = t.scatter(src, index, 0, 5, reduce, fill_value=fill)
         torch.testing.assert_close(result.full_tensor(), expected)
 
@@ -149,6 +99,13 @@ def test_nan_and_infinity_survive_from_any_rank(mesh, reduce):
     index = torch.tensor([0, 1, 2, 0, 1, 3])
     result = t.scatter(*spread(mesh, (src, index), Shard(0)), 0, 5, reduce).full_tensor()
     assert str(result.tolist()) == "[nan, nan, -inf, inf, 0.0]"
+
+
+@pytest.mark.parametrize(("reduce", "winner"), [("amax", 0.0), ("amin", -0.0)])
+def test_negative_zero_is_below_zero_on_any_rank(mesh, reduce, winner):
+    src, index = torch.tensor([0.0, -0.0, -0.0, 0.0]), torch.tensor([0, 1, 0, 1])
+    result = t.scatter(*spread(mesh, (src, index), Shard(0)), 0, 2, reduce).full_tensor()
+    assert str(result.tolist()) == str([winner] * 2)
 
 
 @pytest.mark.parametrize("reduce", ["sub", "div"])
@@ -174,16 +131,20 @@ def test_what_needs_no_traffic(mesh):
     x, index, table = programs.inputs(DEVICE)
     by_feature = spread(mesh, x, Shard(1)), spread(mesh, index, WHOLE)
     by_entry = spread(mesh, (x, index), Shard(0))
-    table = spread(mesh, table, Shard(1))
+    table, replicated = spread(mesh, table, Shard(1)), spread(mesh, table, WHOLE)
     with CommDebugMode() as traffic:
         results = [t.scatter(*by_feature, 0, 6, reduce) for reduce in KINDS]
         results += [t.scatter_softmax(*by_feature, 0, 6), t.scatter_max(*by_feature, 0, 6)[0]]
         results.append(t.scatter(table, by_feature[1], 0, 6, src_index=by_feature[1]))
         gradients = torch.autograd.grad(results, (by_feature[0], table), results)
         sums, counts = t.scatter(*by_entry, 0, 6), t.bincount(by_entry[1], 6)
+        widened = t.scatter(by_entry[0].bfloat16(), by_entry[1], 0, 6, dtype=torch.float32)
+        messages = t.scatter(replicated, by_entry[1], 0, 6, src_index=by_entry[1])
+        rows = t.gather(replicated, 0, by_entry[1])
+        parts = torch.autograd.grad((messages, rows), replicated, (replicated, rows))
     assert traffic.get_total_counts() == 0
     assert {tensor.placements for tensor in (*results, *gradients)} == {(Shard(1),)}
-    assert sums.placements == counts.placements == (Partial("sum"),)
+    assert {part.placements for part in (sums, counts, widened, messages, *parts)} == {(Partial(),)}
 
 
 def test_a_mesh_of_two_dimensions(mesh):
@@ -215,5 +176,11 @@ def test_what_is_not_supported_says_so(mesh):
         t.atomic_add(table, (index, index), x[:, 0])
     with pytest.raises(ValueError, match="reduce must be"):
         t.scatter(x, index, 0, 6, "median")
+    with pytest.raises(TypeError, match="dtype must be src's type"):
+        t.scatter(x, index, 0, 6, dtype=torch.float16)
+    with pytest.raises(TypeError, match="src must have the type of input"):
+        t.scatter_reduce(table.half(), 0, index, x, "sum")
+    with pytest.raises(ValueError, match="fill_value must be"):
+        t.scatter(x.half(), index, 0, 6, fill_value=1e5)
     with pytest.raises(ValueError, match="index must have shape"):
         t.scatter(x, index[1:], 0, 6)

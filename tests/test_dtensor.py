@@ -17,7 +17,8 @@ def torchrun(*arguments, **environment):
 @pytest.mark.backends("cpu", "cuda")
 def test_the_rules(device):
     options = "-qx", "-p", "no:cacheprovider", "--show-capture=no", "--tb=short"
-    output = torchrun("pytest", *options, "tests/dtensor_cases.py", TILEOPS_TEST_MESH=device.type)
+    cases = "-p", "dtensor_mesh", "tests/dtensor_cases.py", "tests/dtensor_values.py"
+    output = torchrun("pytest", *options, *cases, TILEOPS_TEST_MESH=device.type)
     assert output.count(" passed") == 2
 
 

@@ -18,6 +18,7 @@ from ._arguments import (
     number,
     require,
 )
+from ._calls import call, is_distributed
 from ._index import DimSize, Index, dim_sizes, split_index
 from ._library import ops
 
@@ -98,7 +99,7 @@ def scatter(
     dim, sizes = integer("dim", dim), dim_sizes(dim_size, parts, plan)
     options = fill_value, dtype, out_of_range, flag("deterministic", deterministic), plan
     if src_index is None and weight is None:
-        return _scatter(src, parts, dim, sizes, reduce, is_tuple, *options)
+        return call(_scatter, src, parts, dim, sizes, reduce, is_tuple, *options)
 
     if weight is not None:
         require("weight", weight, Tensor, "a tensor")
@@ -106,7 +107,9 @@ def scatter(
         sources, src_plan = _own_slices(src, dim, parts[0])
     else:
         sources, _, src_plan = split_index(src_index, "src_index")
-    return _scatter_messages(src, parts, sources, weight, dim, sizes, reduce, *options, src_plan)
+    return call(
+        _scatter_messages, src, parts, sources, weight, dim, sizes, reduce, *options, src_plan
+    )
 
 
 def _own_slices(src: Tensor, dim: int, index: Tensor) -> tuple[list[Tensor], list[Tensor]]:
@@ -119,7 +122,7 @@ def _own_slices(src: Tensor, dim: int, index: Tensor) -> tuple[list[Tensor], lis
         )
     dtype = torch.int32 if length < 2**31 - 1 else torch.int64
     steps = torch.arange(length + 1, dtype=dtype, device=index.device)
-    if hasattr(index, "device_mesh"):  # DTensors do not mix with plain tensors.
+    if is_distributed(index):  # DTensors do not mix with plain tensors.
         sharded: Any = index
         steps = sharded.from_local(steps, sharded.device_mesh, run_check=False)
     return [steps[:-1]], [steps[:-1], steps]
@@ -134,7 +137,7 @@ def _reduce_arguments(
     include_self: bool,
     out_of_range: OutOfRange,
     deterministic: bool | None,
-) -> tuple[object, ...]:
+) -> tuple[Any, ...]:
     require("input", input, Tensor, "a tensor")
     require("src", src, Tensor, "a tensor")
     require("reduce", reduce, str, _REDUCE)
@@ -167,10 +170,11 @@ def scatter_reduce(
         >>> scatter_reduce(torch.tensor([9, 9, 9]), 0, index, torch.tensor([1, 2, 4]), "sub")
         tensor([6, 9, 5])
     """
-    result: Tensor = _scatter_reduce(
+    result: Tensor = call(
+        _scatter_reduce,
         *_reduce_arguments(
             input, dim, index, src, reduce, include_self, out_of_range, deterministic
-        )
+        ),
     )
     return result
 
@@ -190,10 +194,11 @@ def scatter_reduce_(
 
     ``input`` must not overlap itself, ``src`` or ``index``. It is not atomic against other streams.
     """
-    _scatter_reduce_in_place(
+    call(
+        _scatter_reduce_in_place,
         *_reduce_arguments(
             input, dim, index, src, reduce, include_self, out_of_range, deterministic
-        )
+        ),
     )
     return input
 
@@ -232,7 +237,7 @@ def gather(
     parts, is_tuple, plan = split_index(index)
     dim, fill_value = integer("dim", dim), number("fill_value", fill_value)
     options = out_of_range, flag("deterministic", deterministic), plan
-    result: Tensor = _gather(input, dim, parts, is_tuple, fill_value, *options)
+    result: Tensor = call(_gather, input, dim, parts, is_tuple, fill_value, *options)
     return result
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from ._arguments import OUT_OF_RANGE, Number, OutOfRange, flag, integer, number, refuse, require
+from ._calls import call
 from ._index import DimSize, Index, dim_sizes, split_index
 from ._library import ops
 
@@ -26,7 +27,8 @@ def _call(
     flag("deterministic", options.get("deterministic"))
     parts, is_tuple, plan = split_index(index)
     dim, sizes = integer("dim", dim), dim_sizes(dim_size, parts, plan)
-    return op(src, parts, dim, sizes, is_tuple, out_of_range=out_of_range, plan=plan, **options)
+    options |= {"out_of_range": out_of_range, "plan": plan}
+    return call(op, src, parts, dim, sizes, is_tuple, **options)
 
 
 def _fill(value: Number | None) -> Number | None:

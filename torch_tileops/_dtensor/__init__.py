@@ -11,6 +11,7 @@ from .._library import ops
 from .._schemas import Arguments, by_name
 from .layout import Label, Labels, Spread
 from .partial import KINDS, Share, result_type
+from .traffic import HALF_TYPES, all_reduce, is_partial, moved
 
 Rule = Callable[[Any, Arguments], Any]
 
@@ -67,10 +68,17 @@ def _entry_axes(given: Arguments) -> int:
 
 def _can_share(given: Arguments) -> bool:
     """Anything else goes to the op as it is, which says what is wrong with it."""
-    reduce = given["reduce"]
+    reduce, own, dtype = given["reduce"], given["src"].dtype, result_type(given)
+    if "input" in given and given["input"].dtype != own:
+        return False
+    if dtype != own and (torch.promote_types(own, dtype), own.is_complex) != (
+        dtype,
+        dtype.is_complex,
+    ):
+        return False
     if reduce in ("sub", "div"):
         return bool(given.get("include_self"))
-    return reduce in KINDS and (reduce != "mean" or result_type(given) != torch.bool)
+    return reduce in KINDS and (reduce != "mean" or dtype != torch.bool)
 
 
 def _reduced(op: Any, spread: Spread, axes: _Axes) -> DTensor:
@@ -79,7 +87,7 @@ def _reduced(op: Any, spread: Spread, axes: _Axes) -> DTensor:
         return spread.result(op(**spread.local), axes.bins)
     indexed = {label for labels in axes.index().values() for label in labels}
     share = Share(op, spread, over, [a for a in axes.before + axes.after if a not in indexed])
-    return spread.result(share.compute(), axes.bins, share.kind)
+    return spread.result(share.compute(), axes.bins, None if share.is_whole else share.kind)
 
 
 @_rule_for("scatter")
@@ -98,11 +106,7 @@ def _scatter_reduce(op: Any, given: Arguments) -> DTensor:
 @_rule_for("scatter_reduce_")
 def _scatter_reduce_in_place(op: Any, given: Arguments) -> None:
     input, result = given["input"], _scatter_reduce(ops.scatter_reduce.default, given)
-    if result.placements != input.placements and any(p.is_partial() for p in input.placements):
-        # PyTorch turns no partial result straight into one of another kind.
-        whole = Spread({"result": result}, {}, False)
-        result = whole.result(whole.local["result"], [])
-    input.copy_(result)
+    input.copy_(moved(result, input.placements) if is_partial(input) else result)
 
 
 @_rule_for("gather", "_gather_winners")
@@ -134,7 +138,7 @@ def _bincount(op: Any, given: Arguments) -> DTensor:
 @_rule_for("_size_for")
 def _size_for(op: Any, given: Arguments) -> DTensor:
     spread = Spread(given, {"index": range(given["index"].dim())}, False)
-    size = spread.all_reduce(op(**spread.local), "max", spread.summed_over([]))
+    size = all_reduce(op(**spread.local), "max", spread.mesh, spread.summed_over([]))
     return spread.result(size, [], kind=None)
 
 
@@ -149,16 +153,34 @@ def _spread_messages(given: Arguments, splits_entries: bool) -> tuple[Spread, _A
     return Spread(given, labels, False), axes, weights
 
 
+def _autograd_will_round() -> bool:
+    """Whether the gradient of the running node's first input may be cast to a half type."""
+    node = torch._C._current_autograd_node()
+    if node is None:  # as under compiled autograd
+        return True
+    receiver, place = node.next_functions[0]
+    return receiver is not None and receiver._input_metadata[place].dtype in HALF_TYPES
+
+
 @_rule_for("scatter_messages")
 def _scatter_messages(op: Any, given: Arguments) -> DTensor:
     spread, axes, _ = _spread_messages(given, _can_share(given))
-    return _reduced(op, spread, axes)
+    result = _reduced(op, spread, axes)
+    # The gradient of a half `src` may be float32. Autograd would round each rank's part of it.
+    if given["is_transposed"] and is_partial(result) and _autograd_will_round():
+        return moved(result)
+    return result
 
 
 @_rule_for("_message_dots")
 def _message_dots(op: Any, given: Arguments) -> DTensor:
     spread, _, weights = _spread_messages(given, splits_entries=True)
-    return spread.result(op(**spread.local), weights[: given["weight_rank"]])
+    labels, dtype = weights[: given["weight_rank"]], result_type(given)
+    over = spread.summed_over(labels)
+    if not over or dtype not in HALF_TYPES:
+        return spread.result(op(**spread.local), labels)
+    part = op(**(spread.local | {"dtype": torch.float32}))
+    return spread.result(all_reduce(part, "sum", spread.mesh, over).to(dtype), labels, kind=None)
 
 
 @_rule_for("plan", "plan_from_offsets", "_check_plan")

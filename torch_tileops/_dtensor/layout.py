@@ -9,12 +9,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.distributed import _functional_collectives as collectives
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
-from torch.distributed.tensor._dtensor_spec import DTensorSpec
-from torch.distributed.tensor._redistribute import redistribute_local_tensor
 
 from .._schemas import Arguments, without_plans
+from .traffic import local_part
 
 # The entries' axes are strings. One that the op keeps is its position before or from the end.
 Label = str | int | None
@@ -55,11 +53,6 @@ class Spread:
 
     def is_first(self, dimensions: list[int]) -> bool:
         return all(self.mesh.get_local_rank(dimension) == 0 for dimension in dimensions)
-
-    def all_reduce(self, local: Tensor, kind: str, dimensions: list[int]) -> Tensor:
-        for dimension in dimensions:
-            local = collectives.all_reduce(local, kind, (self.mesh, dimension))
-        return local.wait() if isinstance(local, collectives.AsyncCollectiveTensor) else local
 
     def result(self, local: Tensor, labels: Labels, kind: str | None = "sum") -> DTensor:
         """`kind` is the reduction that is still due, if any."""
@@ -106,7 +99,4 @@ class Spread:
             return [self._localize(f"{name}[{place}]", item) for place, item in enumerate(value)]
         if not isinstance(value, DTensor):
             return value
-        # The public `redistribute` is an autograd function, which cannot run below autograd.
-        placements = tuple(self._placements(self._labels_of(name)))
-        wanted = DTensorSpec(self.mesh, placements, value._spec.tensor_meta)
-        return redistribute_local_tensor(value._local_tensor, value._spec, wanted)
+        return local_part(value, self._placements(self._labels_of(name)))

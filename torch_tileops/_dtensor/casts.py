@@ -1,0 +1,93 @@
+"""Keeps a call's casts away from `Partial` tensors.
+
+PyTorch casts one part by part, so each rank rounds on its own. Autocast, the variance and the
+derivatives all cast outside the rules' sight, which is why this runs above autograd.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.tensor import DTensor
+
+from .._library import ops
+from .._schemas import Arguments, by_name
+from .traffic import HALF_TYPES, is_partial, moved
+
+
+class _Move(torch.autograd.Function):
+    """Unlike `redistribute`, it rounds once, and has a second derivative in every release."""
+
+    @staticmethod
+    def forward(context: Any, tensor: DTensor, placements: Any) -> DTensor:
+        return moved(tensor, placements)
+
+    @staticmethod
+    def backward(context: Any, gradient: DTensor) -> tuple[DTensor, None]:
+        return gradient, None
+
+
+class _Expand(torch.autograd.Function):
+    """Broadcasts a half tensor. Its gradient is a sum, which may run over the ranks."""
+
+    @staticmethod
+    def forward(context: Any, tensor: DTensor, shape: list[int]) -> Tensor:
+        context.axes = [axis for axis, size in enumerate(shape) if size != tensor.shape[axis]]
+        return tensor.expand(shape)
+
+    @staticmethod
+    def backward(context: Any, gradient: DTensor) -> tuple[Tensor, None]:
+        total = gradient.sum(context.axes, keepdim=True, dtype=torch.float32)
+        return _reduced(total).to(gradient.dtype), None
+
+
+def _is_partial(value: Any) -> bool:
+    return isinstance(value, DTensor) and is_partial(value)
+
+
+def _is_half(value: Any) -> bool:
+    return isinstance(value, DTensor) and value.dtype in HALF_TYPES
+
+
+def _reduced(value: Any) -> Any:
+    return _Move.apply(value, None) if _is_partial(value) else value
+
+
+def _broadcast_src(given: Arguments) -> Tensor:
+    """`src` as the op would broadcast it against an index with a bin per element."""
+    src: Tensor = given["src"]
+    index = given["index"][0]
+    if "input" in given or given.get("is_tuple", True) or src.dim() != index.dim():
+        return src
+    shape = [
+        wanted if own == 1 else own for own, wanted in zip(src.shape, index.shape, strict=True)
+    ]
+    expanded: Tensor = src if shape == list(src.shape) else _Expand.apply(src, shape)
+    return expanded
+
+
+@torch.compiler.allow_in_graph
+def _call_on_reduced(op: Any, *args: Any, **kwargs: Any) -> Any:
+    given = by_name(op, args, kwargs)
+    target = given["input"] if op is ops.scatter_reduce_.default else None
+    given = {name: _reduced(value) for name, value in given.items()}
+    if target is not None and not _is_half(target):
+        given["input"] = target  # Nothing casts it.
+    if _is_half(given.get("src")) and given["src"].requires_grad and torch.is_grad_enabled():
+        given["src"] = _broadcast_src(given)
+
+    results = op(**given)
+    values = given["input"] if target is not None else results
+    node = (values[0] if isinstance(values, tuple) else values).grad_fn
+    if node is not None and any(map(_is_half, given.values())):
+        node.register_prehook(lambda gradients: tuple(map(_reduced, gradients)))
+    if target is not None and target is not values:
+        target.copy_(_Move.apply(values, target.placements))
+    return results
+
+
+def call(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """Calls `op` with its partial operands reduced, and for half types its gradient too."""
+    if any(_is_partial(value) or _is_half(value) for value in args):
+        return _call_on_reduced(op, *args, **kwargs)
+    return op(*args, **kwargs)
