@@ -259,7 +259,7 @@ def test_a_complex_mean(mesh):
     "function",
     [
         lambda src, index: t.scatter(src, index, 0, 4, "mean"),
-        lambda src, index: t.scatter(src, index, 0, 4, "mean", src_index=index),
+        lambda src, index: t.scatter(src, index, 0, 4, "mean", weight=index.float() + 1),
         lambda src, index: t.scatter_logsumexp(src, index, 0, 4),
     ],
     ids=["mean", "messages", "logsumexp"],

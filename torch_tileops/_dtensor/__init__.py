@@ -69,12 +69,8 @@ def _entry_axes(given: Arguments) -> int:
 def _can_share(given: Arguments) -> bool:
     """Anything else goes to the op as it is, which says what is wrong with it."""
     reduce, own, dtype = given["reduce"], given["src"].dtype, result_type(given)
-    if "input" in given and given["input"].dtype != own:
-        return False
-    if dtype != own and (torch.promote_types(own, dtype), own.is_complex) != (
-        dtype,
-        dtype.is_complex,
-    ):
+    is_wider = torch.promote_types(own, dtype) == dtype and own.is_complex == dtype.is_complex
+    if not is_wider or ("input" in given and given["input"].dtype != own):
         return False
     if reduce in ("sub", "div"):
         return bool(given.get("include_self"))
@@ -106,7 +102,9 @@ def _scatter_reduce(op: Any, given: Arguments) -> DTensor:
 @_rule_for("scatter_reduce_")
 def _scatter_reduce_in_place(op: Any, given: Arguments) -> None:
     input, result = given["input"], _scatter_reduce(ops.scatter_reduce.default, given)
-    input.copy_(moved(result, input.placements) if is_partial(input) else result)
+    if is_partial(input) and result.placements != input.placements:
+        result = moved(result, input.placements)
+    input.copy_(result)
 
 
 @_rule_for("gather", "_gather_winners")

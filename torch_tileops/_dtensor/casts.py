@@ -4,6 +4,7 @@ PyTorch casts one part by part, so each rank rounds on its own. Autocast, the va
 derivatives all cast outside the rules' sight, which is why this runs above autograd.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -53,6 +54,32 @@ def _reduced(value: Any) -> Any:
     return _Move.apply(value, None) if _is_partial(value) else value
 
 
+def _nodes_of(values: Iterable[Any]) -> set[Any]:
+    """With those of views' bases, where an in-place op on a view is recorded."""
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    return {t.grad_fn for tensor in tensors for t in (tensor, tensor._base) if t is not None}
+
+
+def _reduce_gradients_of(results: Iterable[Any], earlier: set[Any]) -> None:
+    """Hands no partial gradient to the autograd nodes between `results` and the `earlier` ones."""
+    waiting, seen = list(_nodes_of(results)), {None, *earlier}
+    while waiting:
+        node = waiting.pop()
+        if node in seen or not node.next_functions:
+            continue
+        seen.add(node)
+        node.register_prehook(lambda gradients: tuple(map(_reduced, gradients)))
+        node.register_hook(_prepare_next_derivative)
+        waiting += (before for before, _ in node.next_functions)
+
+
+def _prepare_next_derivative(results: Iterable[Any], gradients: Iterable[Any]) -> None:
+    if torch.is_grad_enabled():  # as under `create_graph`
+        node = torch._C._current_autograd_node()
+        operands = (before for before, _ in node.next_functions)
+        _reduce_gradients_of(results, {node, *operands, *_nodes_of(gradients)})
+
+
 def _broadcast_src(given: Arguments) -> Tensor:
     """`src` as the op would broadcast it against an index with a bin per element."""
     src: Tensor = given["src"]
@@ -70,17 +97,16 @@ def _broadcast_src(given: Arguments) -> Tensor:
 def _call_on_reduced(op: Any, *args: Any, **kwargs: Any) -> Any:
     given = by_name(op, args, kwargs)
     target = given["input"] if op is ops.scatter_reduce_.default else None
-    given = {name: _reduced(value) for name, value in given.items()}
-    if target is not None and not _is_half(target):
-        given["input"] = target  # Nothing casts it.
+    # Nothing casts a target of another type, so it is written as it is.
+    given |= {n: _reduced(v) for n, v in given.items() if v is not target or _is_half(v)}
     if _is_half(given.get("src")) and given["src"].requires_grad and torch.is_grad_enabled():
         given["src"] = _broadcast_src(given)
 
+    earlier = _nodes_of(given.values())
     results = op(**given)
     values = given["input"] if target is not None else results
-    node = (values[0] if isinstance(values, tuple) else values).grad_fn
-    if node is not None and any(map(_is_half, given.values())):
-        node.register_prehook(lambda gradients: tuple(map(_reduced, gradients)))
+    if any(map(_is_half, given.values())):
+        _reduce_gradients_of(values if isinstance(values, tuple) else [values], earlier)
     if target is not None and target is not values:
         target.copy_(_Move.apply(values, target.placements))
     return results

@@ -36,11 +36,10 @@ def all_reduce(local: Tensor, kind: str, mesh: DeviceMesh, dimensions: list[int]
 def local_part(tensor: DTensor, placements: Sequence[Placement]) -> Tensor:
     """What this rank holds of `tensor` under `placements`."""
     local, mesh = tensor._local_tensor, tensor.device_mesh
-    if tuple(placements) == tensor.placements:
-        return local
+    pairs = zip(tensor.placements, placements, strict=True)
     if is_partial(tensor) and local.dtype in HALF_TYPES:
         local = local.float()
-    elif not all(placement.is_replicate() for placement in tensor.placements):
+    elif any(old != new and not old.is_replicate() for old, new in pairs):
         local = local.to(CARRIERS.get(local.dtype, local.dtype))
     # The public `redistribute` is an autograd function, which cannot run below autograd.
     wanted = DTensorSpec(mesh, _without_partials(placements), tensor._spec.tensor_meta)
