@@ -7,9 +7,10 @@ cxx_files = $(shell find csrc tests examples -name '*.h' -o -name '*.cuh' -o -na
 unexport PYTHONDONTWRITEBYTECODE
 # A few tests take minutes, so an idle worker takes over what waits behind them.
 pytest = pytest -q -n auto --maxprocesses 8 --dist worksteal
-version_tests = arguments atomic_transforms backend dtensor export interface modes plans transforms
+version_tests = arguments atomic_transforms backend compiled_autograd dtensor export interface \
+  modes plans stock_samples storage transforms
 
-.PHONY: build demo test-build test test-install test-newest bench bench-sweep bench-training hip sanitize lint format clean
+.PHONY: build demo test-build test test-install test-newest bench bench-cliffs bench-sweep bench-training hip sanitize lint format clean
 .NOTPARALLEL:
 
 build:
@@ -20,6 +21,9 @@ demo: build
 
 bench: build
 	$(with) bench -m benchmarks $(ARGS)
+
+bench-cliffs: build
+	$(with) bench -m benchmarks.cliffs $(ARGS)
 
 bench-sweep: build
 	$(with) bench -m benchmarks.sweep $(ARGS)

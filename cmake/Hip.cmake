@@ -15,8 +15,7 @@ if(NOT CMAKE_HIP_COMPILER_ID STREQUAL "Clang")
 endif()
 
 function(tileops_configure_gpu kernels library)
-  # Hardware float atomics need ordinary device memory, which PyTorch's allocator hands out. They
-  # never reach the mapped error record, and system scope loops on compare-and-swap.
+  # vendor/hip.h asks for a hardware float add only where that works on any memory.
   target_compile_options(${kernels} PRIVATE "$<$<COMPILE_LANGUAGE:HIP>:-munsafe-fp-atomics>")
   # Beyond 300 reads of a parameter, LLVM would copy all of it to each thread's scratch memory.
   target_compile_options(${kernels} PRIVATE

@@ -18,8 +18,8 @@ TORCH = "torch==2.11.0"  # where there is none; any later one that is installed 
 PYG = "torch_geometric==2.8.0.post1"
 BUILD = [TORCH, "numpy", "setuptools", "cmake", "ninja"]
 DEMO = [*BUILD, "scikit-learn", "pillow"]
-PYTEST = ["pytest", "pytest-xdist", "hypothesis"]
-TEST = [*DEMO, *PYTEST, "matplotlib", PYG]
+PYTEST = ["pytest", "pytest-xdist", "hypothesis", "expecttest"]
+TEST = [*DEMO, *PYTEST, "matplotlib", PYG, "onnx", "onnxscript", "onnxruntime"]
 NEEDS = {
     "build": BUILD,
     "demo": DEMO,

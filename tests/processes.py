@@ -7,7 +7,7 @@ import sys
 from emulation import ROOT
 
 
-def run(*command, check=True, cwd=ROOT, **environment):
+def run(*command, check=True, cwd=ROOT, timeout=None, **environment):
     done = subprocess.run(
         list(map(str, command)),
         cwd=cwd,
@@ -15,6 +15,7 @@ def run(*command, check=True, cwd=ROOT, **environment):
         capture_output=True,
         text=True,
         check=False,
+        timeout=timeout,
     )
     assert not check or done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
     return done

@@ -25,7 +25,7 @@ _TOLERANCES = {torch.float16: 1e-3, torch.bfloat16: 8e-3, torch.float64: 1e-11}
 
 def takes(reduce, dtype):
     if dtype.is_complex:
-        return reduce in ("sum", "mean", "sub")
+        return reduce in ("sum", "mean", "prod", "sub")
     if reduce == "div":
         return dtype.is_floating_point
     return dtype != torch.bool or reduce not in ("mean", "sub")
@@ -86,7 +86,10 @@ def _places(shape, parts, dim, axes, target_shape):
 def _reduce_into(target, values, places, reduce, include_self):
     counts = np.zeros(target.shape, np.int64)
     np.add.at(counts, places, 1)
-    result = target.copy()
+    # A mean's sum must not wrap, and Python's integers never do.
+    is_exact = reduce == "mean" and target.dtype == np.int64
+    result = target.astype(object if is_exact else target.dtype)
+    values = values.astype(object) if is_exact else values
     if not include_self:
         result[places] = {"sum": 0, "mean": 0, "prod": 1}.get(reduce, values)
     operations = {"prod": np.multiply, "amax": np.maximum, "amin": np.minimum}
@@ -96,7 +99,7 @@ def _reduce_into(target, values, places, reduce, include_self):
         if reduce != "mean":
             return result
         counts = np.maximum(counts + include_self, 1)
-        return result // counts if result.dtype == np.int64 else result / counts
+        return (result // counts).astype(np.int64) if is_exact else result / counts
 
 
 def scatter(src, index, dim, dim_size, reduce="sum", fill_value=None, dtype=None):

@@ -33,8 +33,8 @@ def zeros(a):
 
 
 def heads(a):
-    messages = a.nodes.view(-1, 2, 16)[a.index] * a.edges[:, :2, None]
-    return messages.new_zeros(a.nodes.shape[0], 2, 16).index_add_(0, a.narrow.long(), messages)
+    messages = torch.stack([a.nodes, a.nodes.sin()], 1)[a.index] * a.edges[:, :2, None]
+    return messages.new_zeros(a.nodes.shape[0], 2, 32).index_add_(0, a.narrow.long(), messages)
 
 
 def batched(a):

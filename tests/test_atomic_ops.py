@@ -50,6 +50,17 @@ def test_every_type(backend, device, update, family):
         assert last_strategy() == ("grouped" if has_no_table else family)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("cells", [7, 20_000])
+def test_subnormal_sums_are_kept(device, family, cells):
+    start, steps = (torch.randint(-3, 4, (size,), device=device) for size in (cells, 3000))
+    index = random_index((3000,), 0, cells, torch.int64, device)
+    target = start * 2.0**-149
+    with forced(family):
+        atomic_add(target, index, steps * 2.0**-149)
+    assert torch.equal(target, start.index_add(0, index, steps) * 2.0**-149)
+
+
 @pytest.mark.parametrize("is_ordered", [False, True])
 @pytest.mark.parametrize(("cells", "hot_share"), [(64, 0), (3000, 0.9), (20_000, 0.3), (5, 1)])
 @pytest.mark.parametrize(

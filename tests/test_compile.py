@@ -123,14 +123,6 @@ def test_only_a_relaxed_order_can_be_traced(device):
     assert release(torch.zeros(1, device="meta")).shape == ()
 
 
-def test_compiled_autograd_says_that_it_cannot_see_the_derivatives(device):
-    x, index, _ = programs.inputs(device)
-    loss = scatter(x, index, 0, 6).sum()
-    compiler = torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager"))
-    with compiler, pytest.raises(NotImplementedError, match="TileOpsScatterBackward"):
-        loss.backward()
-
-
 @pytest.mark.backends("cuda", "wave32")
 def test_a_compiled_synchronize_is_not_dropped(device):
     @torch.compile(fullgraph=True)
@@ -162,6 +154,6 @@ def test_a_bad_index_in_a_replay_is_reported(device):
     compiled = torch.compile(lambda index: bincount(index, 3) + 1, mode="reduce-overhead")
     for _ in range(3):
         assert compiled(torch.tensor([0, 2], device=device)).tolist() == [2, 1, 2]
-    assert compiled(torch.tensor([0, 9], device=device)).tolist() == [2, 1, 1]
+    counts = compiled(torch.tensor([0, 9], device=device))
     with pytest.raises(IndexError, match="index 9 at position 1"):
-        synchronize()
+        counts.tolist()

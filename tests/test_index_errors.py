@@ -1,5 +1,9 @@
 """A bad index is reported at once on the CPU, and later on a GPU, which stays usable."""
 
+import io
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from processes import run_python
@@ -84,9 +88,9 @@ def test_the_cpu_names_the_first_and_leaves_the_target_alone(device):
 @deferring
 def test_a_gpu_leaves_the_element_out(device):
     result = call_with_bad_index(device)
-    assert result.tolist() == [1, 0, 0]
     with pytest.raises(IndexError, match="index 9"):
         synchronize()
+    assert result.tolist() == [1, 0, 0]
 
 
 @deferring
@@ -105,9 +109,9 @@ def test_a_backward_pass_does_not_raise_it(device):
     result = scatter(src, torch.tensor([0, 9], device=device), 0, 3)
     wait(device)
     result.sum().backward()
-    assert src.grad.tolist() == [1, 0]
     with pytest.raises(IndexError, match="index 9"):
         synchronize()
+    assert src.grad.tolist() == [1, 0]
 
 
 @deferring
@@ -130,7 +134,141 @@ def test_the_device_keeps_its_first_error(device):
         synchronize(device)
 
 
+SCALAR_READS = {
+    "item": lambda result: result.sum().item(),
+    "bool": lambda result: bool(result.any()),
+    "element": lambda result: float(result[0]),
+    "nonzero": lambda result: len(result.nonzero()),
+    "mask": lambda result: len(result[result > 0]),
+    "masked_select": lambda result: len(result.masked_select(result > 0)),
+    "unique": lambda result: len(result.unique()),
+}
+# An emulated GPU's tensors lie on the CPU, so these copy nothing there.
+COPYING_READS = {
+    "cpu": torch.Tensor.cpu,
+    "to": lambda result: result.to("cpu", torch.float64),
+    "copy_": lambda result: torch.empty(3).copy_(result),
+    "tolist": torch.Tensor.tolist,
+    "print": str,
+    "numpy": lambda result: result.numpy(force=True),
+    "equal": lambda result: torch.equal(result, result + 1),
+    "save": lambda result: torch.save(result, io.BytesIO()),
+    "pickle": pickle.dumps,
+}
+
+
+def assert_raises_once(device, read):
+    result = call_with_bad_index(device)
+    with pytest.raises(IndexError, match="index 9"):
+        read(result)
+    read(result)
+    assert call_with_bad_index(device, value=2).tolist() == [1, 0, 1]
+
+
+@deferring
+@pytest.mark.parametrize("read", SCALAR_READS.values(), ids=SCALAR_READS)
+def test_reading_a_number_raises_it(device, read):
+    assert_raises_once(device, read)
+
+
 @pytest.mark.backends("cuda")
-def test_an_uncollected_error_is_printed_at_exit(device):
-    done = run_python("torch_tileops.bincount(torch.tensor([0, 9], device='cuda'), 3)")
+@pytest.mark.parametrize("read", COPYING_READS.values(), ids=COPYING_READS)
+def test_a_copy_to_the_host_raises_it(device, read):
+    assert_raises_once(device, read)
+
+
+@pytest.mark.backends("cuda")
+def test_other_copies_are_no_reads(device):
+    result = call_with_bad_index(device)
+    wait(device)
+    result.clone().copy_(torch.ones(3)).to("cpu", non_blocking=True)
+    assert torch.ones(1).item() == 1
+    with pytest.raises(IndexError, match="index 9"):
+        synchronize()
+
+
+@pytest.mark.backends("cuda")
+@pytest.mark.parametrize("mode", ["graph", "graph in another thread", None, "reduce-overhead"])
+def test_a_replay_raises_it_at_the_next_read(device, fresh_compiler, mode):
+    src, index = torch.ones(2, device=device), torch.zeros(2, dtype=torch.int32, device=device)
+
+    def step(index):
+        return scatter(src, index, 0, 3).sum()
+
+    if "graph" in str(mode):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            loss = step(index)
+
+        def run(index):
+            graph.replay()
+            return loss
+    else:
+        run = torch.compile(step, mode=mode, fullgraph=True)
+
+    def loop():
+        for _ in range(4):
+            assert run(index.fill_(1)).item() == 2
+            with pytest.raises(IndexError, match="index 7"):
+                run(index.fill_(7)).item()
+
+    with ThreadPoolExecutor(1) as other:
+        other.submit(loop).result() if "thread" in str(mode) else loop()
+
+
+@deferring
+def test_the_thread_that_made_it_gets_it(device):
+    def call_and_read():
+        total = call_with_bad_index(device, value=2).sum().item()
+        synchronize()
+        return total
+
+    with ThreadPoolExecutor(1) as other:
+        call_with_bad_index(device)
+        wait(device)
+        assert other.submit(call_and_read).result() == 2
+        other.submit(call_with_bad_index, device, 8).result()
+        with pytest.raises(IndexError, match="index 9"):
+            synchronize()
+        assert call_and_read() == 2
+        with pytest.raises(IndexError, match="index 8"):
+            other.submit(synchronize).result()
+
+
+@deferring
+def test_that_of_a_thread_which_has_ended_goes_to_any_reader(device):
+    for _ in range(80):  # until mailboxes are used again
+        with ThreadPoolExecutor(1) as other:
+            result = other.submit(call_with_bad_index, device).result()
+        with pytest.raises(IndexError, match="index 9"):
+            result.sum().item()
+
+
+@deferring
+def test_that_of_a_backward_pass_goes_to_its_forward_thread(device):
+    x = torch.ones(1, device=device, requires_grad=True)
+    call_with_bad_index(device, value=2)
+    doubled = x * 2
+    doubled.register_hook(lambda _: call_with_bad_index(device)[:1])
+    doubled.sum().backward()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(synchronize).result()
+    with pytest.raises(IndexError, match="index 9"):
+        x.grad.item()
+
+
+@pytest.mark.backends("cuda", "wave32")
+def test_an_uncollected_error_fails_the_process(backend, device):
+    done = run_python(
+        "import sys; sys.path.append('tests')\n"
+        f"from emulation import MACHINES, load\nif '{backend}' in MACHINES:\n"
+        f"    load('{backend}').plug_in(*MACHINES['{backend}'])\n"
+        f"index = torch.tensor([0, 9], device='{device}')\n"
+        "torch_tileops.bincount(index, 10)\n"
+        "index.is_cuda and torch.cuda._sleep(10**9)\n"
+        "torch_tileops.bincount(index, 3)\n"
+        "print('the end')",
+        check=False,
+    )
     assert "uncollected IndexError on GPU 0: index 9 at position 1" in done.stderr
+    assert (done.returncode, done.stdout) == (1, "the end\n")

@@ -19,7 +19,8 @@ INTERFACE = json.loads((RELEASED / "interface.json").read_text())
 
 
 def signatures():
-    functions = {name: getattr(torch_tileops, name) for name in torch_tileops.__all__}
+    exported = {name: getattr(torch_tileops, name) for name in torch_tileops.__all__}
+    functions = {n: f for n, f in exported.items() if inspect.isfunction(f) or inspect.isclass(f)}
     functions |= {"Plan.to": torch_tileops.Plan.to, "Plan.check": torch_tileops.Plan.check}
     functions |= {"compat.install": torch_tileops.compat.install}
     functions |= {f"pyg.{n}": getattr(torch_tileops.pyg, n) for n in torch_tileops.pyg.__all__}

@@ -8,6 +8,7 @@ import torch
 from reference import assert_matches, random_values, short_name
 from strategies import FAMILIES, forced, last_strategy
 
+from benchmarks.timing import workspace_bytes
 from torch_tileops import (
     atomic_add,
     bincount,
@@ -32,8 +33,8 @@ CASES = {
     "few": Case("cpu/copies", "table/packed/private", (70_001,), (70_001,), 0, 7),
     "hundreds": Case("cpu/copies", "table/packed/shared", (70_001,), (70_001,), 0, 300),
     "thousands": Case("cpu/table", "table/packed/hot", (90_001,), (90_001,), 0, 9000),
-    "brimful": Case("cpu/table", "table/packed/shared", (120_001,), (120_001,), 0, 58_075),
-    "windows": Case("cpu/table", "table/packed/hot", (240_001,), (240_001,), 0, 58_100),
+    "brimful": Case("cpu/table", "table/packed/hot", (120_001,), (120_001,), 0, 41_000),
+    "windows": Case("cpu/table", "table/packed/hot", (240_001,), (240_001,), 0, 45_000),
     "batched": Case("cpu/copies", "table/packed/private", (9, 2051), (9, 2051), 1, 4),
     "narrow_rows": Case("cpu/copies", "table/strided/private", (20_001, 3), (20_001,), 0, 7),
     "hot_rows": Case("cpu/table", "table/strided/hot", (30_001, 2), (30_001,), 0, 3000),
@@ -41,18 +42,19 @@ CASES = {
     "features": Case("cpu/table", "table/strided/shared", (3001, 1, 2), (3001, 40, 1), 0, 255),
     "very_wide": Case("cpu/rows", "table/strided/private", (40, 1030), (40,), 0, 3),
     "tiny": Case("cpu/table", "table/strided/shared", (50, 2), (50,), 0, 9),
-    "sparse": Case("cpu/direct", "global/direct", (20_001,), (20_001,), 0, 300_001),
-    "sparse_points": Case("cpu/direct", "global/direct", (35_001, 2), (35_001,), 0, 100_000),
-    "sparse_rows": Case("cpu/direct", "global/direct", (3, 201, 21), (201,), 1, 500),
-    "planes": Case("cpu/direct", "global/direct", (11, 3001), (3001,), 1, 400),
-    "short_planes": Case("cpu/direct", "global/direct", (70, 90), (90,), 1, 40),
-    "one_block": Case("cpu/direct", "global/direct", (301,), (301,), 0, 90),
+    "sparse": Case("cpu/direct", "global", (20_001,), (20_001,), 0, 300_001),
+    "sparse_points": Case("cpu/direct", "global", (35_001, 2), (35_001,), 0, 100_000),
+    "sparse_rows": Case("cpu/direct", "global", (3, 201, 21), (201,), 1, 500),
+    "planes": Case("cpu/direct", "global", (11, 3001), (3001,), 1, 400),
+    "short_planes": Case("cpu/direct", "global", (70, 90), (90,), 1, 40),
+    "one_block": Case("cpu/direct", "global", (301,), (301,), 0, 90),
     "buckets": Case("cpu/windows", "partition", (150_001,), (150_001,), 0, 100_000),
     "cached_buckets": Case("cpu/table", "partition", (270_001,), (270_001,), 0, 70_000),
     "many_buckets": Case("cpu/windows", "partition", (40_001,), (40_001,), 0, 9_000_001),
     "points": Case("cpu/copies", "vector", (2, 9001, 3), (2, 9001), 1, 100),
-    "packed_points": Case("cpu/rows", "vector", (50_001, 8), (50_001,), 0, 7),
+    "packed_points": Case("cpu/rows", "vector/direct", (50_001, 8), (50_001,), 0, 7),
     "direct_rows": Case("cpu/rows", "vector/direct", (2, 1001, 8), (1001,), 1, 700),
+    "wide_vectors": Case("cpu/rows", "vector/direct", (301, 260), (301,), 0, 30),
     "ladder": Case("grouped", "grouped", (140_001,), (140_001,), 0, 50),
     "packed_groups": Case("grouped", "grouped", (2, 1501, 24), (2, 1501), 1, 300),
     "long_packed_groups": Case("grouped", "grouped", (300, 1024), (300,), 0, 9),
@@ -187,18 +189,54 @@ def test_partitioning_skips_the_tiles_that_miss_a_bucket(device, pieces):
 @pytest.mark.parametrize("reduce", ["sum", "prod", "amin"])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.int64], ids=short_name)
 @pytest.mark.parametrize("width", [(), (3,), (40,)])
-def test_few_entries_into_a_large_target(backend, device, guarded_memory, width, dtype, reduce):
+def test_few_entries_into_a_large_target(device, guarded_memory, width, dtype, reduce):
     input = random_values((2, 5000, *width), dtype, device, reduce).transpose(0, 1)
     src = random_values((200, 2, *width), dtype, device, reduce)
     index = skewed_index("half_bad", (100,), 5000, device).repeat(2)
     expected = reference.scatter_reduce(input, 0, index, src, reduce, True)
-    with forced("global"):
+    with forced("grouped"):
         scatter_reduce_(input, 0, index, src, reduce, out_of_range="skip")
-    assert backend == "cpu" or last_strategy() == "global/sparse"
+    assert last_strategy() == "grouped/sparse"
     assert_matches(input, expected)
 
 
-@pytest.mark.parametrize("family", ["global", "grouped"])
+@pytest.mark.parametrize("reduce", reference.REDUCTIONS)
+@pytest.mark.parametrize("skew", ["zipf", "half_bad"])
+def test_few_but_crowded_bins_of_many(device, guarded_memory, skew, reduce):
+    src = random_values((2, 3000, 4), torch.float32, device, reduce)
+    index = skewed_index(skew, (2, 3000), 30_000, device)
+    for fill_value in None, 3:
+        with forced("grouped"):
+            result = scatter(
+                src, index, 1, 30_000, reduce, fill_value=fill_value, out_of_range="skip"
+            )
+        assert_matches(result, reference.scatter(src, index, 1, 30_000, reduce, fill_value))
+
+
+@pytest.mark.parametrize("reduce", reference.REDUCTIONS)
+def test_in_place_the_workspace_follows_the_entries(device, reduce):
+    target, index = torch.empty(2**24, 2, device=device), torch.arange(8, device=device) * 2**20
+    src = torch.ones(8, 2, device=device)
+
+    def update():
+        return scatter_reduce_(target, 0, index, src, reduce, include_self=False)[:0]
+
+    assert workspace_bytes(update, device) < 2**20
+    assert last_strategy() == "grouped/sparse"
+    assert torch.equal(target[index], src)
+
+
+@pytest.mark.backends("cuda", "wave32", "wave64")
+@pytest.mark.parametrize("dtype", [torch.int32, torch.float64], ids=short_name)
+def test_a_new_target_holds_cells_of_its_own_width(device, dtype):
+    src, index = random_values((2000, 3), dtype, device), skewed_index("zipf", (2000,), 900, device)
+    with forced("global"):
+        result = scatter(src, index, 0, 900)
+    assert last_strategy() == "global/direct"
+    assert_matches(result, reference.scatter(src, index, 0, 900))
+
+
+@pytest.mark.parametrize("family", ["table", "grouped"])
 @pytest.mark.parametrize("width", [3, 24])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=short_name)
 def test_crowded_products_keep_zeros_infinities_and_nan(device, dtype, width, family):

@@ -39,6 +39,16 @@ def test_every_type(backend, device, update, family):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("width", [7, 8])
+def test_subnormal_sums_are_kept(device, family, width):
+    target = torch.randint(-3, 4, (8, 4 * width), device=device) * 2.0**-149
+    tiles = torch.randint(-3, 4, (90, 2, width), device=device) * 2.0**-149
+    parts = tuple(random_index((90,), 0, 4, torch.int8, device) for _ in range(2))
+    with forced(family):
+        check("add", target, parts, tiles)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
 @given(data=st.data())
 def test_any_shapes_steps_and_strides(device, family, data):
     torch.manual_seed(data.draw(st.integers(0, 999)))
@@ -80,6 +90,16 @@ def test_large_tiles_and_long_runs(device, tile_shape, deterministic):
     target = torch.zeros(2 * tile_shape[0] - 1, tile_shape[1], device=device)
     with forced("grouped"):
         check("add", target, (rows, 0), tiles, deterministic=deterministic)
+
+
+@pytest.mark.parametrize("count", [257, 9000])
+@pytest.mark.parametrize(("update", "dtype"), [("add", torch.int16), ("xor", torch.int8)])
+def test_many_narrow_tiles_on_few_places(device, update, dtype, count):
+    places = random_index((count,), -1, 4, torch.int8, device)
+    places[::50] = torch.randint(40, places[::50].shape)
+    tiles = random_operand((count, 5), dtype, device, update)
+    check(update, random_operand((124,), dtype, device, update), (places,), tiles, (4,))
+    assert last_strategy() == "grouped"
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -37,7 +37,7 @@ from ._statistics import (
     scatter_var,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DimSize",

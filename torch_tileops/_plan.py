@@ -1,12 +1,12 @@
 """Plans: an index that has been grouped once, for every call that uses it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._arguments import OUT_OF_RANGE, integer, require
+from ._arguments import OUT_OF_RANGE, OutOfRange, integer, require
 from ._library import ops
 
 _FORMAT = 1
@@ -53,12 +53,13 @@ class Plan:
         return _trusted(moved) if self._is_trusted() else moved
 
     def check(self) -> "Plan":
-        """Raises if the tensors are not a grouping of ``index``. It waits for the GPU.
+        """Raises if the tensors are not a grouping of ``index``. It waits for its stream.
 
         Calls on a GPU check a loaded or altered plan every time, until this has passed.
         """
         ops._check_plan.default(self.index, self.order, self.offsets)
-        ops.synchronize.default(self.device)
+        if not self.offsets.is_meta:
+            self.offsets[0].item()  # A read raises the error, and waits for this stream alone.
         return _trusted(self)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -111,9 +112,7 @@ def _own_copy(index: Tensor, order: Tensor) -> Tensor:
     return copy.view(index.dtype) if index.dtype in _AS_VALUES else copy
 
 
-def plan(
-    index: Tensor, dim_size: int | None, *, out_of_range: Literal["raise", "skip"] = "raise"
-) -> Plan:
+def plan(index: Tensor, dim_size: int | None, *, out_of_range: OutOfRange = "raise") -> Plan:
     """Groups a 1-D ``index`` by bin. The plan keeps a copy, so ``index`` may change afterwards.
 
     Entries that are out of range stay out of every call that uses the plan.

@@ -39,6 +39,9 @@ class Context {
 
   virtual int device() const = 0;
   virtual void* stream() const = 0;
+  virtual bool is_capturing() const = 0;
+  // Where the call's deferred errors go.
+  virtual int mailbox() const = 0;
 
   // What a test or a benchmark wants a back end to use wherever it can.
   virtual std::optional<Strategy> forced_strategy() const = 0;
@@ -47,16 +50,22 @@ class Context {
   virtual void* allocate_elements(int64_t count, std::size_t width) = 0;
 };
 
-// The bad indices that a device met after their calls had returned.
+// The bad indices that devices met after their calls had returned. A device has numbered mailboxes,
+// and each keeps the first error that is sent to it until that is collected.
 class DeferredErrors {
  public:
+  static constexpr int kMailboxes = 1024;
+
   virtual ~DeferredErrors() = default;
 
   virtual std::vector<int> devices_in_use() = 0;
   // Does not wait.
-  virtual bool is_pending(int device) = 0;
-  // Waits for the device, and hands over its first uncollected error.
-  virtual std::optional<BadIndex> collect(int device) = 0;
+  virtual std::optional<BadIndex> peek(int device, int mailbox) = 0;
+
+  // These need their device to be the current one. Collecting waits for `stream` alone.
+  virtual std::optional<BadIndex> collect(int device, int mailbox, void* stream) = 0;
+  virtual void wait_for_stream(void* stream) = 0;
+  virtual void wait_for_all_streams() = 0;
   virtual bool is_capturing(void* stream) = 0;
 };
 

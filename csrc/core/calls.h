@@ -46,6 +46,13 @@ struct Scatter {
     const bool may_equal_identity = !is_float(values.type) && width_of(values.type) >= 4;
     return may_equal_identity && initial != Initial::kOperand;
   }
+  // Whether the entries are so few that a grouping should list only the bins that they reach.
+  bool reaches_few_bins() const {
+    constexpr int64_t kBinsPerEntry = 8;
+    const bool writes_every_bin = second != nullptr || reduce == Reduce::kLogSumExp;
+    return !writes_every_bin && !groups.exist() &&
+           layout.length() < layout.bins.value() / kBinsPerEntry;
+  }
   // Integers and extremes come out the same in any order.
   bool needs_fixed_order() const {
     return is_deterministic && is_float(target.type) && !is_extreme(reduce);

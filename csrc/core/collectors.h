@@ -116,6 +116,24 @@ struct Exponentials {
   TILEOPS_HOST_DEVICE Second second(State state) const { return state.total; }
 };
 
+// A State that takes in those of the ladder's chunks.
+template <class Collector>
+struct Merged {
+  typename Collector::State state;
+
+  TILEOPS_HOST_DEVICE void add(typename Collector::State more) {
+    state = Collector::merge(state, more);
+  }
+};
+
+// There may be hundreds, which is too many additions for a float32.
+template <>
+struct Merged<Plain<Sum<float>>> {
+  double state;
+
+  TILEOPS_HOST_DEVICE void add(float more) { state += more; }
+};
+
 // An element of a softmax or its logarithm, given its bin's state.
 template <class Value>
 TILEOPS_HOST_DEVICE Value normalized(Value value, Value highest, Value total, bool is_log) {

@@ -12,6 +12,9 @@ namespace torch_tileops {
 struct Groups {
   Numbers order;
   Numbers offsets;
+  // Then `offsets` goes by the place in `order`, and not by the group: it holds the next place,
+  // from that one on, where a group begins. So empty groups cost nothing.
+  bool is_sparse = false;
 
   TILEOPS_HOST_DEVICE bool exist() const { return offsets.data != nullptr; }
 };
@@ -44,6 +47,11 @@ TILEOPS_HOST_DEVICE int64_t group_count(const Layout& rows) {
   return rows.outer.size.value() * rows.bins.value();
 }
 
+// How many ranges `offsets` marks out.
+inline int64_t range_count(const Layout& rows, const Groups& groups) {
+  return groups.is_sparse ? row_count(rows) : group_count(rows);
+}
+
 TILEOPS_HOST_DEVICE Point point_of_row(const Layout& rows, int64_t row) {
   const auto split = rows.walk.size.divide(row);
   return {split.quotient, split.remainder, 0};
@@ -67,8 +75,8 @@ struct Loose {
 
 // Level 0 is the rows in group order, and each level above cuts the one below into chunks. A chunk
 // that lies within one group is reduced ahead of time. What a group has left on each level is then
-// a few chunks at most. That balances any skew, fixes the order of the additions, and keeps a
-// float32 sum from stalling.
+// a few chunks at most. That balances any skew, fixes the order of the additions, and leaves a
+// float32 sum at most two chunks of rows.
 class Ladder {
  public:
   Ladder(int64_t rows, int row_shift, int chunk_shift)
@@ -130,20 +138,23 @@ struct Task {
   Range rows = {};
   bool is_damaged = false;
 
-  TILEOPS_HOST_DEVICE static Task of_group(const Layout& layout, const Groups& groups,
-                                           int64_t group) {
-    const Range rows = {groups.offsets[group], groups.offsets[group + 1]};
+  TILEOPS_HOST_DEVICE static Task of_range(const Layout& layout, const Groups& groups,
+                                           int64_t number) {
+    const Range rows = {groups.offsets[number], groups.offsets[number + 1]};
+    if (groups.is_sparse)
+      return {rows.size() > 0 ? group_of(layout, groups.order[number]) : kNoBin, rows};
     const bool is_sound =
         rows.begin >= 0 && rows.begin <= rows.end && rows.end <= row_count(layout);
-    return {group, is_sound ? rows : Range{}, !is_sound};
+    return {number, is_sound ? rows : Range{}, !is_sound};
   }
 
   // It has no group unless one holds all of `rows`.
   TILEOPS_HOST_DEVICE static Task of_chunk(const Layout& layout, const Groups& groups, Range rows) {
     const int64_t first = groups.order[rows.begin];
     const int64_t group = in_bounds(first, row_count(layout)) ? group_of(layout, first) : kNoBin;
-    if (group == kNoBin || groups.offsets[group + 1] < rows.end) return {};
-    return {group, rows};
+    if (group == kNoBin) return {};
+    const int64_t end = groups.offsets[(groups.is_sparse ? rows.begin : group) + 1];
+    return end < rows.end ? Task{} : Task{group, rows};
   }
 };
 

@@ -75,18 +75,26 @@ class Extreme {
   Cell flip_;
 };
 
-// A back end widens a 32-bit cell before more entries than this have reached it. That keeps a
-// float32 sum from stalling, and counts and sums of bytes exact.
+// A back end widens a 32-bit cell before more entries than this have reached it. That keeps counts
+// and sums of bytes exact. Floats have a bound of their own, in accuracy.h.
 inline constexpr int64_t kMaxEntriesPerNarrowCell = int64_t{1} << 22;
 
 inline bool needs_64_bits(const Scatter& call) {
   if (call.values.data == nullptr) return false;
   const int value_width = width_of(call.values.type);
   if (value_width == 8) return true;
-  if (is_float(call.target.type)) return call.target.type == DType::kFloat64;
+  // A mean may fit where its sum does not.
+  const bool spans_float32 =
+      call.values.type == DType::kFloat32 || call.values.type == DType::kBFloat16;
+  if (is_float(call.target.type))
+    return call.target.type == DType::kFloat64 || (call.reduce == Reduce::kMean && spans_float32);
   if (is_extreme(call.reduce)) return call.values.type == DType::kUInt32;
   const bool may_wrap = call.target.type != DType::kInt64 && call.reduce != Reduce::kMean;
   return !may_wrap && (value_width > 1 || multiplies(call.reduce));
+}
+
+inline bool sums_floats(const Scatter& call) {
+  return is_float(call.target.type) && !is_extreme(call.reduce) && !multiplies(call.reduce);
 }
 
 // Calls visit(reducer) with the one of twelve reducers that serves `call`.

@@ -1,6 +1,7 @@
 // Sums and products in a new target itself, for calls that would not repay a table of wide cells.
 #include <atomic>
 
+#include "cpu/decoded_run.h"
 #include "cpu/kernels.h"
 #include "cpu/spills.h"
 #include "cpu/strategy.h"
@@ -26,7 +27,8 @@ class DirectWorker {
         window_(window),
         length_(window.size() * shape.width),
         pitch_(scratch != nullptr ? length_ : layout_.bins.value() * shape.width),
-        scratch_(scratch) {
+        scratch_(scratch),
+        spills_(window.size(), shape.width, pitch_) {
     if (call.values.data == nullptr) std::fill_n(staged_[0], kMaxPiece, 1);
   }
 
@@ -37,6 +39,9 @@ class DirectWorker {
     const int64_t origin = layout_.cell_of({planes.begin, 0, 0}, window_.begin);
     Cell* cells = scratch_ != nullptr ? scratch_ : call_.target.as<Cell>() + origin;
     for (int i = 0; i < count; ++i) std::fill_n(cells + i * pitch_, length_, Reducer::identity());
+    if constexpr (kSumsFloats) {
+      if (counts_additions()) spills_.begin(cells, count);
+    }
     const int64_t longest = std::min(kMaxRun, kMaxPiece / shape_.width);
     for_each_run(layout_, {0, layout_.length()}, longest, [&](int64_t step, int entries) {
       add_run({{planes.begin, step, 0}, entries}, count, cells);
@@ -48,22 +53,25 @@ class DirectWorker {
   }
 
  private:
+  static constexpr bool kSumsFloats = std::is_same_v<Reducer, Sum<float>>;
+
+  bool counts_additions() const {
+    return kSumsFloats && layout_.length() > max_float_additions(call_);
+  }
+
   void add_run(Run run, int planes, Cell* cells) {
     run_.read(layout_, run, window_);
     const Cell* values[kPlanesAtOnce] = {};
     for (int i = 0; i < planes; ++i, ++run.first.outer) values[i] = dense_cells(run, staged_[i]);
-    if (planes == kPlanesAtOnce && shape_.width == 1 && !run_.has_strays && !run_.is_streaky) {
-      add_side_by_side(values, cells);
-    } else {
+    const auto add_places = [&](RangeOf<int> places) {
+      if (planes == kPlanesAtOnce && shape_.width == 1 && !run_.has_strays && !run_.is_streaky)
+        return add_side_by_side(places, values, cells);
       for (int i = 0; i < planes; ++i) {
-        run_.has_strays ? add(run_.entries, values[i], cells + i * pitch_)
-                        : add(EveryEntry{}, values[i], cells + i * pitch_);
+        run_.has_strays ? add(places, run_.entries, values[i], cells + i * pitch_)
+                        : add(places, EveryEntry{}, values[i], cells + i * pitch_);
       }
-    }
-    if constexpr (std::is_same_v<Reducer, Sum<float>>) {
-      for (int i = 0; i < planes && layout_.length() > kMaxRun; ++i)
-        spills_.take(run_, shape_.width, values[i], cells + i * pitch_);
-    }
+    };
+    spills_.add_counted(run_.rows, run_.count, add_places);
   }
 
   const Cell* dense_cells(Run run, Cell* staged) const {
@@ -77,9 +85,10 @@ class DirectWorker {
   }
 
   // One plane's update does not wait for another's, even where the bin repeats.
-  void add_side_by_side(const Cell* const (&values)[kPlanesAtOnce], Cell* cells) const {
+  void add_side_by_side(RangeOf<int> places, const Cell* const (&values)[kPlanesAtOnce],
+                        Cell* cells) const {
     const int64_t pitch = pitch_;
-    for (int64_t entry = 0, count = run_.count; entry < count; ++entry) {
+    for (int64_t entry = places.begin; entry < places.end; ++entry) {
       Cell* cell = cells + run_.rows[entry];
       Cell combined[kPlanesAtOnce];
 #pragma GCC unroll 4
@@ -91,16 +100,16 @@ class DirectWorker {
   }
 
   template <class Entries>
-  void add(Entries entries, const Cell* values, Cell* cells) const {
+  void add(RangeOf<int> places, Entries entries, const Cell* values, Cell* cells) const {
     const uint32_t* rows = run_.rows;
-    const int count = run_.count;
+    const int count = places.end;
     with_width([&](auto width) {
       const auto add_row = [&](int place) {
         Cell* __restrict row = cells + int64_t{rows[place]} * width;
         const Cell* __restrict from = values + int64_t{entries[place]} * width;
         for (int i = 0; i < width; ++i) row[i] = Reducer::combine(row[i], from[i]);
       };
-      int place = 0;
+      int place = places.begin;
       if (width == 1 && run_.is_streaky) {
         for (; place + kStreak <= count; place += kStreak) {
           if (is_streak(rows + place) && entries[place + kStreak - 1] - entries[place] < kStreak) {
@@ -112,11 +121,11 @@ class DirectWorker {
           }
         }
       } else if (length_ > kCachedTableCells && !run_.seems_sorted()) {
-        const int ahead = std::min<int>(width == 1 ? kCellsAhead : kCellsAhead / 4, count);
+        const int ahead = std::min<int>(width == 1 ? kCellsAhead : kCellsAhead / 4, places.size());
         const auto fetch = [&](int i) {
           prefetch(cells + int64_t{rows[i]} * width, width * int64_t{sizeof(Cell)});
         };
-        for (int i = 0; i < ahead; ++i) fetch(i);
+        for (int i = 0; i < ahead; ++i) fetch(place + i);
         for (; place + ahead < count; ++place) {
           fetch(place + ahead);
           add_row(place);

@@ -1,5 +1,5 @@
 // Making the groups of an index, and checking those of a plan.
-#include <atomic>
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -50,10 +50,26 @@ std::optional<BadIndex> first_fault(const Rule& rule, Context& context) {
   return std::nullopt;
 }
 
+// By comparison, since a counting sort would visit every group.
+Outcome group_sparsely(const Layout& rows, const Groups& groups, Context& context) {
+  const int64_t count = row_count(rows);
+  auto* sorted = context.allocate<std::pair<int64_t, int64_t>>(count);
+  for_each_group(rows, {0, count}, [=](int64_t row, int64_t group) { sorted[row] = {group, row}; });
+  std::sort(sorted, sorted + count);
+  groups.offsets.set(count, count);
+  for (int64_t place = count - 1; place >= 0; --place) {
+    const bool begins = place == 0 || sorted[place - 1].first != sorted[place].first;
+    groups.offsets.set(place, begins ? place : groups.offsets[place + 1]);
+    groups.order.set(place, sorted[place].second);
+  }
+  return {"grouped/sparse", sorted[count - 1].first == group_count(rows)};
+}
+
 }  // namespace
 
 // A counting sort, in which each worker counts its share of the rows and then places them.
 Outcome group(const Layout& rows, const Groups& groups, Context& context) {
+  if (groups.is_sparse) return group_sparsely(rows, groups, context);
   const int64_t count = row_count(rows);
   const int64_t edges = group_count(rows) + 1, stride = edges + kGapCells;
   const auto workers =

@@ -1,4 +1,5 @@
 // The kernels that turn each entry's row, and its bin's, into a result of its own.
+#include "core/accuracy.h"
 #include "core/collectors.h"
 #include "cpu/decode.h"
 #include "cpu/kernels.h"
@@ -44,10 +45,10 @@ void normalize_rows(const Normalize& call, const Layout& layout, Range rows) {
   });
 }
 
-// In eight sums side by side, which a compiler may vectorise.
+// In several sums side by side, which a compiler may vectorise.
 template <class Value>
-Value dot(const Value* a, const Value* b, int width) {
-  constexpr int kLanes = 8;
+double dot(const Value* a, const Value* b, int width) {
+  constexpr int kLanes = kMaxPiece / kMaxFloatAdditions;
   Value sums[kLanes] = {};
   int i = 0;
   for (; i + kLanes <= width; i += kLanes) {
@@ -68,7 +69,7 @@ void dot_steps(const Dots& call, Range steps) {
     const Value* x = read_row(call.values, at.values, piece.stride[kValues], piece.width, values);
     const Value* y = read_row(call.target, at.target, piece.stride[kTarget], piece.width, targets);
     if (!gate.exists()) return vectorized([=] { return dot(x, y, piece.width); });
-    Value sum = 0;
+    double sum = 0;
     for (int i = 0; i < piece.width; ++i)
       sum += is_admitted<Value>(gate, piece, at, i) ? x[i] * y[i] : 0;
     return sum;

@@ -1,15 +1,19 @@
 // The grouped reduction: each group's rows meet in the L1 cache, and the target is written once.
 #include <atomic>
 
+#include "core/accuracy.h"
 #include "core/collectors.h"
 #include "cpu/kernels.h"
 #include "cpu/messages.h"
 #include "cpu/simd.h"
+#include "cpu/strategy.h"
 
 namespace torch_tileops::cpu {
 namespace {
 
+constexpr int kRowShift = 6;
 constexpr int kChunkShift = 8;
+static_assert(2 << kRowShift <= kMaxFloatAdditions);
 constexpr int kRowsAhead = 8;
 // Fewer values are likely to be in a cache already.
 constexpr int64_t kCachedBytes = int64_t{1} << 18;
@@ -43,7 +47,7 @@ class RowWorker {
   void run(int level, int64_t number) {
     const bool is_last = level > ladder_.levels();
     const Task task = is_last
-                          ? Task::of_group(layout_, call_.groups, number)
+                          ? Task::of_range(layout_, call_.groups, number)
                           : Task::of_chunk(layout_, call_.groups, ladder_.rows_of(level, number));
     met_damage_ |= task.is_damaged;
     if (task.group == kNoBin) return;
@@ -127,6 +131,8 @@ class RowWorker {
       if (holds<Value>(call_.values)) return add_in_place<Value>(loose);
       if constexpr (std::is_same_v<Value, float>) {
         if (call_.values.type == DType::kBFloat16) return add_in_place<BFloat16>(loose);
+      } else if constexpr (std::is_same_v<Collector, Plain<Sum<double>>>) {
+        if (call_.values.type == DType::kFloat32) return add_in_place<float>(loose);
       }
     }
     for_each_row(loose, [&](int64_t offset, Value factor, int64_t step) {
@@ -189,11 +195,14 @@ class RowWorker {
   }
 
   void add_chunks(int64_t start, const Loose<int64_t>& loose) {
+    Merged<Collector> merged[kMaxPiece];
+    for (int k = 0; k < piece_.width; ++k) merged[k].state = states_[k];
     for (int i = 0; i < loose.count; ++i) {
       const State* more = states_of(start + loose[i]);
-      for (int k = 0; k < piece_.width; ++k) states_[k] = Collector::merge(states_[k], more[k]);
+      for (int k = 0; k < piece_.width; ++k) merged[k].add(more[k]);
       count_ += chunks_.counts[start + loose[i]];
     }
+    for (int k = 0; k < piece_.width; ++k) states_[k] = static_cast<State>(merged[k].state);
   }
 
   void write_target() {
@@ -247,12 +256,12 @@ template <class Collector>
 bool reduce_with(const Collector& collector, const Scatter& call, Context& context) {
   using State = typename Collector::State;
   const Layout& layout = call.layout;
-  const Ladder ladder(row_count(layout), kChunkShift, kChunkShift);
+  const Ladder ladder(row_count(layout), kRowShift, kChunkShift);
   const Chunks<State> chunks = {
       context.allocate<State>(ladder.chunks() * layout.inner.size.value()),
       context.allocate<int64_t>(ladder.chunks())};
   std::fill_n(chunks.counts, ladder.chunks(), 0);  // A damaged plan may lead to any.
-  const int64_t elements = layout.entries() + layout.cells();
+  const int64_t elements = layout.entries() + (call.groups.is_sparse ? 0 : layout.cells());
   const int workers = workers_for(elements, context);
   const int64_t batches =
       workers * std::clamp<int64_t>(elements / workers / kMinBatchElements, 1, kBatchesPerWorker);
@@ -260,7 +269,8 @@ bool reduce_with(const Collector& collector, const Scatter& call, Context& conte
       call.messages.exist() ? list_messages<typename Collector::Value>(call, context) : nullptr;
   std::atomic<bool> met_damage = false;
   for (int level = 1; level <= ladder.levels() + 1; ++level) {
-    const int64_t tasks = level > ladder.levels() ? group_count(layout) : ladder.size(level);
+    const int64_t tasks =
+        level > ladder.levels() ? range_count(layout, call.groups) : ladder.size(level);
     const int64_t batch = tileops::div_ceil(tasks, batches);
     std::atomic<int64_t> next = 0;
     context.parallel(workers, [&](int /*number*/) {
@@ -280,12 +290,13 @@ bool reduce_with(const Collector& collector, const Scatter& call, Context& conte
 }  // namespace
 
 Outcome reduce_groups(Scatter call, Context& context) {
+  const bool is_sparse = groups_sparsely(call);
   call.layout = by_rows(call.layout);
   Outcome outcome = {"grouped"};
   if (!call.groups.exist()) {
     const int64_t rows = row_count(call.layout);
-    call.groups = {context.allocate_numbers(rows, rows),
-                   context.allocate_numbers(group_count(call.layout) + 1, rows)};
+    call.groups = {context.allocate_numbers(rows, rows), {}, is_sparse};
+    call.groups.offsets = context.allocate_numbers(range_count(call.layout, call.groups) + 1, rows);
     outcome = group(call.layout, call.groups, context);
   }
   outcome.met_damaged_plan =

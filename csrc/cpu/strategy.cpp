@@ -23,6 +23,7 @@ constexpr int64_t kMaxGroupedPlaneLength = 32;
 // With fewer entries than this, clearing and writing a table costs more than it gains.
 constexpr int64_t kEntriesWorthATableRow = 3;
 constexpr int64_t kEntriesWorthASort = int64_t{1} << 19;
+constexpr int64_t kCellsWorthASortedRow = 64;
 constexpr int64_t kMaxDirectWidth = kAlwaysGroupedWidth;
 // So few bins need a table's copies.
 constexpr int64_t kMaxCrowdedBins = 16;
@@ -73,7 +74,12 @@ Strategy choose(const Scatter& call, const Context& context) {
   const auto forced = context.forced_strategy();
   const bool is_direct = forced ? forced == Strategy::kGlobal : prefers_direct(call.layout);
   if (is_direct && fits_direct(call)) return Strategy::kGlobal;
-  const bool is_grouped = forced ? forced == Strategy::kGrouped : prefers_groups(call.layout);
+  const bool spares_cells =
+      groups_sparsely(call) && call.layout.length() < call.layout.bins.value() *
+                                                          Columns(call.layout).width /
+                                                          kCellsWorthASortedRow;
+  const bool is_grouped =
+      forced ? forced == Strategy::kGrouped : spares_cells || prefers_groups(call.layout);
   return is_grouped && call.values.data != nullptr ? Strategy::kGrouped : Strategy::kTable;
 }
 

@@ -14,6 +14,11 @@ inline constexpr int64_t kCachedTableCells = int64_t{1} << 16;
 // Strategy::kGlobal stands for cells in the target itself.
 Strategy choose(const Scatter& call, const Context& context);
 
+// Whether a grouping lists only the bins that entries reach. A new target needs them all.
+inline bool groups_sparsely(const Scatter& call) {
+  return call.initial != Initial::kNothing && call.reaches_few_bins();
+}
+
 inline constexpr int kPlanesAtOnce = 4;
 
 // Teams of threads share out the planes, which are the outer slices, and a team's threads the bins.

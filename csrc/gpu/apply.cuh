@@ -4,6 +4,7 @@
 #include <tileops/tileops.h>
 
 #include "gpu/atomic_strategy.h"
+#include "gpu/walk.cuh"
 
 namespace torch_tileops::gpu {
 
@@ -63,13 +64,6 @@ TILEOPS_DEVICE Word apply_by_loop(const Algebra<Word>& algebra, void* target, in
                                   Word cell) {
   const auto update = [&](Word bits) { return algebra.updated(bits, cell); };
   return update_by_loop<Word>(algebra.operation(), target, offset, update);
-}
-
-// Takes a tile past a loop that is not unrolled. A run-time index would move it out of its
-// registers.
-template <class T, int kCount>
-TILEOPS_DEVICE void rotate(tileops::Tile<T, kCount>& tile) {
-  tile = tile.generate([&](int lane) { return tile[(lane + 1) % kCount]; });
 }
 
 // Calls function(operands...) in each lane of `mask`, in such a loop.

@@ -2,9 +2,12 @@
 // shared memory, so that a crowded element costs one atomic a batch. Each lane then works out what
 // it would have found.
 #include "gpu/apply.cuh"
+#include "gpu/batch_slots.cuh"
 #include "gpu/kernels.h"
 #include "gpu/lanes.cuh"
 #include "gpu/launch.cuh"
+#include "gpu/peers.cuh"
+#include "gpu/sort.h"
 
 namespace torch_tileops::gpu {
 namespace {
@@ -12,8 +15,11 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kResidentLanes = 16;
 constexpr int kHashedLanes = 4;
-constexpr int kHashedSlots = 256;
-constexpr uint32_t kFree = kLost<uint32_t>;
+
+constexpr int kSlotBits = 11;
+
+using Slots = BatchSlots<uint32_t, kSlotBits>;
+static_assert(Slots::kSlots >= 2 * kThreads * kHashedLanes);
 
 // Lanes have 31 bits here, so one launch has room for a block per batch.
 template <class Word, int kCount>
@@ -22,12 +28,12 @@ TILEOPS_DEVICE Lanes<Word, uint32_t, kCount> lanes_of_batch(const Atomic& call) 
           call.layout.length()};
 }
 
-// For a target that has a slot per element. The slot after the last takes the lanes that do not
-// count.
-template <class Word>
-__global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, sizeof(Word) == 4 ? 4 : 2)
-    resident_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<Word> algebra) {
+// For a target that has a slot per element, and a rule that has an instruction there. The slot
+// after the last takes the lanes that do not count.
+__global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, 4)
+    resident_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<uint32_t> algebra) {
   using namespace tileops;
+  using Word = uint32_t;
   const auto size = static_cast<int>(call.layout.bins.value());
   auto* totals = reinterpret_cast<Word*>(dynamic_shared_memory());
   for_each_in_block(size + 1, [&](int slot) { totals[slot] = algebra.identity(); });
@@ -43,12 +49,8 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, sizeof(Word) == 4 ? 4 : 2)
   sync_block();
 
   for_each_in_block(size, [&](int slot) {
-    const Word total = totals[slot];
     const int64_t offset = call.layout.target_offset(slot);
-    // The loop, unlike a float instruction, leaves the bits alone if no lane came here.
-    totals[slot] = algebra.encode(algebra.rule() == Rule::kFloatSum && algebra.is_identity(total)
-                                      ? apply_by_loop(algebra, call.target, offset, total)
-                                      : apply(algebra, call.target, offset, total, true));
+    totals[slot] = algebra.encode(apply(algebra, call.target, offset, totals[slot], true));
   });
   sync_block();
 
@@ -56,85 +58,123 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, sizeof(Word) == 4 ? 4 : 2)
   lanes.store_old(found_by(slots, size, words));
 }
 
-// For a larger target, or an exchange. The first lane to claim a slot leads it, and lanes after the
-// same element line up behind it. A lane whose slot went to another element goes to memory alone.
-template <class Word>
-__global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, 4)
-    hashed_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<Word> algebra) {
+// Lanes after the same element line up behind its leader.
+template <class Word, class Cells, class Words, class Send>
+TILEOPS_DEVICE Words line_up(const Algebra<Word>& algebra, const Cells& cells, const Words& words,
+                             Send send) {
   using namespace tileops;
-  constexpr MemoryOrder kRelaxed = MemoryOrder::kRelaxed;
-  const Layout& layout = call.layout;
-  auto* totals = reinterpret_cast<Word*>(dynamic_shared_memory());
-  auto* owners = reinterpret_cast<uint32_t*>(totals + kHashedSlots);
-  for_each_in_block(kHashedSlots, [&](int slot) { owners[slot] = kFree; });
-
-  const auto lanes = lanes_of_batch<Word, kHashedLanes>(call);
-  const auto cells = lanes.cells();
-  const auto counts = cells != uint32_t{kFree};
-  const auto words = algebra.encode(lanes.values());
-  const auto slots = (cells + shift_right(cells * 0x9e3779b9U, 24)) & (kHashedSlots - 1);
+  auto* totals = reinterpret_cast<Word*>(dynamic_shared_memory() + kRecentBytes);
+  const Slots table(totals + Slots::kSlots);
+  for_each_in_block(Slots::kSlots, [&](int slot) { table.release(slot); });
   sync_block();
 
-  auto leads = counts;
-  auto follows = counts;
+  const auto claims = table.claim(cells);
+  const auto& slots = claims.slots;
+  const auto &leads = claims.leads, &follows = claims.follows;
+  scatter(totals, slots, words, leads);
+  sync_block();
+
+  Words before;
   TILEOPS_UNROLL
   for (int i = 0; i < kHashedLanes; ++i) {
-    uint32_t owner = atomic_load(owners + slots[i], kRelaxed, MemoryScope::kBlock);
-    if (counts[i] && owner == kFree) {
-      owner = atomic_cas(owners + slots[i], owner, cells[i], kRelaxed, MemoryScope::kBlock);
-      if (owner == kFree) totals[slots[i]] = words[i];
-    }
-    leads[i] &= owner == kFree;
-    follows[i] &= owner == cells[i];
+    const auto fetch = [&](Word total, bool is_due) {
+      return algebra.with_rule([&](auto rule) {
+        return fetch_by_rule(rule, totals, slots[i], total, is_due && follows[i],
+                             MemoryScope::kBlock);
+      });
+    };
+    // Compare-and-swap would serve one lane at a time, so a wave's followers meet first.
+    const Peers fellows =
+        is_native_in_shared(algebra.operation())
+            ? Peers::alone()
+            : Peers::with_key(follows[i] ? slots[i] : Slots::kSlots + lane_id(), kSlotBits + 1);
+    before[i] = fellows.fetch_together(words[i], algebra, fetch);
   }
   sync_block();
 
-  const auto before = algebra.with_rule([&](auto rule) {
-    return fetch_by_rule(rule, totals, slots, words, follows, MemoryScope::kBlock);
-  });
-  sync_block();
-
-  const auto offset_of = [&](uint32_t cell) -> uint32_t { return layout.target_offset(cell); };
-  const auto offsets =
-      layout.part_count == 1 ? cells * layout.parts[0].target_stride : map(offset_of, cells);
-  const auto found =
-      apply(algebra, call.target, offsets, gather(totals, slots, leads, words), counts & !follows);
+  const auto found = send(gather(totals, slots, leads), leads);
   scatter(totals, slots, found, leads);
   sync_block();
 
   const auto after = algebra(algebra.encode(gather(totals, slots, follows)), before);
-  lanes.store_old(select(follows, algebra.decode(after), found));
+  return select(follows, algebra.decode(after), found);
 }
 
+// For any other target or rule.
+template <class Word>
+__global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, 4)
+    hashed_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<Word> algebra) {
+  const Layout& layout = call.layout;
+  const auto lanes = lanes_of_batch<Word, kHashedLanes>(call);
+  const auto cells = lanes.cells();
+  const auto words = algebra.encode(lanes.values());
+  const auto send = [&](const auto& totals, const auto& mask) {
+    const auto offset_of = [&](uint32_t cell) -> uint32_t { return layout.target_offset(cell); };
+    const auto offsets = layout.part_count == 1 ? cells * layout.parts[0].target_stride
+                                                : tileops::map(offset_of, cells);
+    return apply(algebra, call.target, offsets, totals, mask);
+  };
+  lanes.store_old(is_crowded(cells, own_item(0), 1)
+                      ? line_up(algebra, cells, words, send)
+                      : send(words, cells != uint32_t{kLost<uint32_t>}));
+}
+
+// One peer tries its swap. The others then fail, just before it or just after, unless the element
+// held what they expect all along. Those take another turn, which settles them all.
+template <class Word>
+TILEOPS_DEVICE Word swap_together(const Atomic& call, const Peers& peers, int64_t offset,
+                                  Word expected, Word desired, bool waits) {
+  using namespace tileops;
+  Word old = expected;
+  for (uint64_t waiting = wave_ballot(waits); waiting != 0; waiting = wave_ballot(waits)) {
+    const int leader = peers.last_among(waiting);
+    const bool leads = waits && leader == lane_id();
+    const Word fetched =
+        swap_if<Word>(call.operation, call.target, offset, expected, desired, leads);
+    const Word found = wave_shuffle(fetched, leader);
+    const Word left = wave_shuffle(fetched == expected ? desired : fetched, leader);
+    if (waits) old = leads || expected != found ? found : left;
+    waits = waits && !leads && old == expected && desired != expected;
+  }
+  return old;
+}
+
+// For a compare-and-swap, or lanes that need 64 bits. Only those of one wave are combined.
 template <class Word>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
-    separate_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<Word> algebra) {
-  for_each_item(call.layout.length(), [&](int64_t number) {
-    const OneLane<Word> lane(call, number);
+    waves_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<Word> algebra, int cell_bits) {
+  for_each_item_in_whole_blocks(Part::of_block(), call.layout.length(), [&](int64_t number) {
+    const OneLane<Word> lane(call, number, number < call.layout.length());
     const Word value = lane.values()[0];
     const int64_t cell = lane.cell();
     const bool counts = cell != kNoBin;
     const int64_t offset = counts ? call.layout.target_offset(cell) : 0;
-    lane.store_old(
-        {call.operation.update == Update::kCas
-             ? swap_if<Word>(call.operation, call.target, offset, lane.expected()[0], value, counts)
-             : apply(algebra, call.target, offset, algebra.encode(value), counts)});
+    const Peers peers = Peers::with_key(cell + 1, cell_bits);
+    if (call.operation.update == Update::kCas)
+      return lane.store_old(
+          {swap_together(call, peers, offset, lane.expected()[0], value, counts)});
+    const Word found =
+        peers.fetch_together(algebra.encode(value), algebra, [&](Word total, bool is_due) {
+          return algebra.encode(apply(algebra, call.target, offset, total, is_due && counts));
+        });
+    lane.store_old({counts ? algebra.decode(found) : 0});
   });
 }
 
 template <class Word>
 void update_with(const Algebra<Word>& algebra, const Atomic& call, Combining combining,
                  const Launcher& launcher) {
-  const int64_t lanes = call.layout.length();
+  const int64_t lanes = call.layout.length(), cells = call.layout.bins.value();
   if (combining == Combining::kResident) {
-    launcher.run(resident_kernel<Word>,
-                 tileops::div_ceil<int64_t>(lanes, kThreads * kResidentLanes), kThreads,
-                 static_cast<int>((call.layout.bins.value() + 1) * sizeof(Word)), call, algebra);
+    launcher.run(resident_kernel, tileops::div_ceil<int64_t>(lanes, kThreads * kResidentLanes),
+                 kThreads, static_cast<int>((cells + 1) * sizeof(uint32_t)), call,
+                 Algebra<uint32_t>(call.operation));
   } else if (combining == Combining::kHashed) {
     launcher.run(hashed_kernel<Word>, tileops::div_ceil<int64_t>(lanes, kThreads * kHashedLanes),
-                 kThreads, kHashedSlots * int{sizeof(Word) + sizeof(uint32_t)}, call, algebra);
+                 kThreads, kRecentBytes + Slots::kSlots * int{sizeof(Word) + sizeof(uint32_t)},
+                 call, algebra);
   } else {
-    launcher.run_over(lanes, separate_kernel<Word>, call, algebra);
+    launcher.run_over(lanes, waves_kernel<Word>, call, algebra, key_bits(cells));
   }
 }
 

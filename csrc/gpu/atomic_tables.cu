@@ -87,10 +87,10 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(256, sizeof(Word) == 4 ? 4 : 3)
     const Lanes<Word, Step, kCount> lanes(call, first + lane_id(), wave_size(), end);
     const auto cells = cast<uint32_t>(minimum(lanes.cells(), size));
     const auto words = algebra.encode(lanes.values());
-    if (kReplays || algebra.rule() == Rule::kFloatSum) {
+    if (kReplays || !is_native_in_shared(call.operation)) {
       const auto found = replay(call, algebra, table, cells, words);
       if (kReplays) lanes.store_old(found_by(cells, size, algebra.decode(found)));
-    } else {  // Only a float's total depends on the order.
+    } else {  // These totals do not depend on the order.
       algebra.with_rule([&](auto rule) {
         fetch_by_rule(rule, table.cells, cells, words, true, MemoryScope::kBlock);
       });

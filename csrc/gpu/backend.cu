@@ -25,7 +25,9 @@ class GpuBackend final : public Backend {
     const Choice choice = choose(call, limits_of(context), context.forced_strategy());
     if (choice.strategy != Strategy::kGrouped) bring_counts(call, *this, context);
     switch (choice.strategy) {
-      case Strategy::kGrouped: reduce_groups(call, context); return {"grouped"};
+      case Strategy::kGrouped:
+        reduce_groups(call, context);
+        return {groups_sparsely(call) ? "grouped/sparse" : "grouped"};
       case Strategy::kTable:
         finish(call, reduce_in_tables(call, choice.table, context), context);
         return {name_of(choice.table)};
@@ -33,12 +35,11 @@ class GpuBackend final : public Backend {
         finish(call, reduce_by_partition(call, choice.partition, context), context);
         return {"partition"};
       case Strategy::kVector:
-        finish(call, reduce_by_vector_atomics(call, choice.vector, choice.global, context),
-               context);
+        reduce_by_vector_atomics(call, choice.vector, context);
         return {choice.vector.is_direct ? "vector/direct" : "vector"};
       default:
         reduce_in_global_memory(call, choice.global, context);
-        return {name_of(choice.global)};
+        return {choice.global.is_direct ? "global/direct" : "global"};
     }
   }
 

@@ -3,6 +3,8 @@
 
 #include <tileops/tileops.h>
 
+#include <cstdint>
+
 namespace torch_tileops::gpu {
 
 inline constexpr int kMaxWavesPerBlock = 32;
@@ -10,6 +12,29 @@ inline constexpr int kMaxWavesPerBlock = 32;
 template <class Body>
 TILEOPS_DEVICE void for_each_in_block(int count, Body body) {
   for (int i = tileops::thread_idx_x(); i < count; i += tileops::block_dim_x()) body(i);
+}
+
+// A barrier that tells how many threads voted for it.
+TILEOPS_DEVICE int count_in_block(bool vote) { return __syncthreads_count(vote); }
+
+// Bits that differ from seed to seed as random ones would. The high ones are best.
+TILEOPS_DEVICE std::uint32_t scrambled(std::uint32_t seed) {
+  seed *= 0x9e3779b9U;
+  return (seed ^ seed >> 15) * 0x85ebca6bU;
+}
+
+// The same for all lanes that ask together. Unlike a generator, it keeps no register busy.
+TILEOPS_DEVICE std::uint32_t random_of_wave() { return scrambled(tileops::vendor::clock_ticks()); }
+
+// all[number % kCount]. Registers cannot be indexed, so a tree of choices leads to it.
+template <int kCount, class T>
+TILEOPS_DEVICE T pick(std::uint32_t number, const T* all) {
+  if constexpr (kCount == 1) {
+    return *all;
+  } else {
+    const T low = pick<kCount / 2>(number, all), high = pick<kCount / 2>(number, all + kCount / 2);
+    return (number & kCount / 2) != 0 ? high : low;
+  }
 }
 
 template <class T>

@@ -63,6 +63,7 @@ class Columns {
   TILEOPS_DEVICE void add_chunks(const Chunks<State>& chunks, int64_t start, Number rows_each,
                                  const Loose<Number>& loose) {
     constexpr int kAtOnce = tileops::minimum<int>(128 / sizeof(States), kIsLight ? 4 : 8);
+    auto merged = tileops::map([](State state) { return Merged<Collector>{state}; }, states_);
     TILEOPS_NO_UNROLL
     for (int first = 0; first < loose.count; first += kAtOnce) {
       const auto chunk_at = [&](int i) {
@@ -72,12 +73,16 @@ class Columns {
         return *reinterpret_cast<const Aligned<State, kPack>*>(states_of(chunks, chunk_at(i)));
       });
       TILEOPS_UNROLL
-      for (int i = 0; i < kAtOnce; ++i) {
-        if (first + i >= loose.count) continue;
-        states_ = tileops::map([](State a, State b) { return Collector::merge(a, b); }, states_,
-                               loaded[i].tile);
+      for (int column = 0; column < kPack; ++column) {
+        State state = loaded[0].tile[column];
+        TILEOPS_UNROLL
+        for (int i = 1; i < kAtOnce; ++i) {
+          if (first + i < loose.count) state = Collector::merge(state, loaded[i].tile[column]);
+        }
+        merged[column].add(state);
       }
     }
+    states_ = tileops::map([](auto each) { return static_cast<State>(each.state); }, merged);
     // Only messages can go missing.
     if (!call_.messages.exist()) count_ += loose.count * rows_each;
     for (int i = 0; call_.messages.exist() && i < loose.count; ++i)

@@ -18,7 +18,7 @@ constexpr double kCall = 7000;    // on the host
 constexpr double kLaunch = 5000;  // likewise, with an allocation
 constexpr double kKernelStart = 1900;
 constexpr double kFinishedCell = 0.013;
-constexpr double kPlainCell = 0.0034;
+constexpr double kPlainByte = 0.00042;
 constexpr double kCountingStart = 12000;
 constexpr double kCountedEntry = 0.0026;
 
@@ -30,20 +30,21 @@ constexpr double kTableCell = 610;
 constexpr double kShortestRead = 15;  // bytes
 
 constexpr double kPhasesStart = 11000;
-constexpr double kGlobalEntry = 0.0027;  // at least
-constexpr double kCachedEntry = 0.0048;  // likewise
-constexpr double kQueuedStep = 3.5;      // in a bin of average load, with no cache
-constexpr double kAtomicRow = 0.01;      // at least
+constexpr double kGlobalEntry = 0.0027;   // at least
+constexpr double kCombinedEntry = 0.007;  // likewise
+constexpr double kMaxCrowdedRun = 16;     // Wider rows seldom recur within a batch.
+constexpr double kQueuedStep = 3.5;       // in a bin of average load, if nothing is combined
+constexpr double kAtomicRow = 0.01;       // at least
 constexpr double kAtomicByte = 0.0012;
+constexpr double kMissedSector = 0.03;  // at least
 constexpr double kMissedRow = 0.0035;
 constexpr double kMissedByte = 0.001;
 // Beside a float sum's atomic.
 constexpr double kIntegerTrips = 0.56;
-constexpr double kProductTrips = 4;
 constexpr double kExtremeTrips = 0.78;
-constexpr double kVectorTrips = 0.88;
+constexpr double kVectorTrips = 0.7;
 constexpr double kQueuedPack = 12;
-constexpr double kQueuedRow = 0.038;  // in one copy of the cells
+constexpr double kCachedEnds = 0.5;  // of clearing and finishing, if the cells stay in the L2 cache
 
 constexpr double kPartitionStart = 41000;
 constexpr double kPartitionEntry = 0.0086;
@@ -75,7 +76,7 @@ int64_t run_length(const Layout& layout) {
 double atomic_cost(double row_bytes, double all_bytes) {
   const double misses = std::max(0.0, 1 - kCacheBytes / all_bytes);
   return (1 - misses) * std::max(kAtomicRow, row_bytes * kAtomicByte) +
-         misses * (kMissedRow + row_bytes * kMissedByte);
+         misses * std::max(kMissedSector, kMissedRow + row_bytes * kMissedByte);
 }
 
 }  // namespace
@@ -100,9 +101,8 @@ double Costs::of(const TableShape& shape) const {
   const int64_t rounds =
       div_ceil<int64_t>(shape.blocks(layout_), int64_t{side_by_side} * limits_.processors);
   const double entries = real(std::min(shape.split_length, layout_.length()) * shape.tile());
-  const bool has_atomic =
-      with_reducer(call_, [](auto reducer) { return kHasSharedAtomic<decltype(reducer)>; });
-  const bool collides = shape.slots < kBanks * shape.tile() && !shape.is_private() && !has_atomic;
+  const bool collides =
+      shape.slots < kBanks * shape.tile() && !shape.is_private() && !combines_natively(call_);
   const double entry = (shape.reading == Reading::kStrided ? kTableEntry : kPackedEntry) +
                        (collides ? kCollidingEntry / (shape.slots >> shape.tile_shift) : 0);
   const double block = kTableStart + (entries * entry + shape.cells * kTableCell) / shape.threads;
@@ -124,39 +124,41 @@ double Costs::of(const PartitionShape& shape) const {
 
 double Costs::of(const GlobalShape& shape) const {
   const double run = real(run_length(layout_));
-  const double trips = multiplies(call_.reduce)      ? kProductTrips
-                       : is_extreme(call_.reduce)    ? kExtremeTrips
+  const double trips = is_extreme(call_.reduce)      ? kExtremeTrips
                        : is_float(call_.target.type) ? 1
                                                      : kIntegerTrips;
   const double atomics =
       entries_ / run * atomic_cost(run * shape.cell_bytes, cells_ * shape.cell_bytes);
-  const double ends = shape.cells == Cells::kReached ? 2 * atomics : clearing_and_finishing(shape);
-  const double reading = entries_ * (shape.caches ? kCachedEntry : kGlobalEntry);
-  const double queues = shape.caches ? 0 : entries_ / cells_ * kQueuedStep;
+  const double ends =
+      cells_ * shape.cell_bytes * kByte + (shape.finishes ? finishing(shape, shape.cell_bytes) : 0);
+  const double reading = entries_ * (run <= kMaxCrowdedRun ? kCombinedEntry : kGlobalEntry);
+  const double queues = run <= kMaxCrowdedRun ? 0 : entries_ / cells_ * kQueuedStep;
   return with_counting(1, kPhasesStart + std::max(trips * atomics, reading) + queues + ends);
 }
 
-double Costs::of(const VectorShape& shape, const GlobalShape& global) const {
+double Costs::of(const VectorShape& shape) const {
+  constexpr int kCellBytes = sizeof(float) + sizeof(double);
   const int64_t inner = layout_.inner.size.value();
   const double row_bytes = 16 * real(div_ceil<int64_t>(inner, kValuePack));
-  const double bytes = shape.copies * cells_ / real(inner) * row_bytes;
-  const double atomics = entries_ / real(inner) * atomic_cost(row_bytes, bytes) * kVectorTrips;
-  const double queues = real(layout_.length()) / shape.copies * kQueuedRow +
-                        entries_ * kQueuedPack / (shape.copies * cells_);
-  const double adding = kPhasesStart + atomics + queues;
-  if (shape.is_direct) return with_counting(1.25, adding + clearing_and_finishing(global));
-  return with_counting(2.25, adding + kKernelStart +
-                                 2 * bytes * (shape.copies + shape.spills) / shape.copies * kByte +
-                                 cells_ * kFinishedCell);
+  const double bytes = cells_ / real(inner) * row_bytes / sizeof(float) * kCellBytes;
+  const double atomics = entries_ / real(inner) * atomic_cost(row_bytes, bytes / 2) * kVectorTrips;
+  const double queues = entries_ / cells_ * kQueuedPack;
+  const double ends =
+      (bytes * kByte + finishing(shape, kCellBytes)) * (bytes < kCacheBytes ? kCachedEnds : 1);
+  return with_counting(1.25, kPhasesStart + atomics + queues + ends);
 }
 
 double Costs::of_grouped() const {
   const Layout rows = by_rows(layout_);
   const int64_t run = run_length(rows);
   const bool has_packs = is_float(call_.values.type) && width_ < 8 && run % kValuePack == 0;
+  const bool is_sparse = groups_sparsely(call_);
   const double threads =
-      (cells_ * kGroupThread + entries_ * kGroupedEntry) / (has_packs ? kValuePack : 1);
-  const double memory = entries_ * std::max(width_ * kByte, kScatteredRow / real(run));
+      ((is_sparse ? entries_ : cells_) * kGroupThread + entries_ * kGroupedEntry) /
+      (has_packs ? kValuePack : 1);
+  const double cleared = is_sparse && call_.initial == Initial::kNothing ? cells_ : 0;
+  const double memory = entries_ * std::max(width_ * kByte, kScatteredRow / real(run)) +
+                        cleared * width_of(call_.target.type) * kByte;
   const int levels = ladder_for(rows).levels();
   // Instructions and memory overlap, but not wholly.
   const double reduction = kGroupedStart + levels * kLadderLevel + std::hypot(threads, memory);
@@ -164,10 +166,8 @@ double Costs::of_grouped() const {
   return total(4 + levels, sort_cost(row_count(rows), group_count(rows)) + reduction);
 }
 
-double Costs::clearing_and_finishing(const GlobalShape& shape) const {
-  const bool has_packs = shape.is_plain && shape.cell_bytes == 4 && is_float(call_.target.type);
-  const double finishing = !shape.finishes ? 0 : has_packs ? kPlainCell : kFinishedCell;
-  return cells_ * (shape.cell_bytes * kByte + finishing);
+double Costs::finishing(const CellsShape& shape, int cell_bytes) const {
+  return cells_ * (shape.finishes_packs ? (cell_bytes + 4) * kPlainByte : kFinishedCell);
 }
 
 // Only a grouping knows its counts.

@@ -22,11 +22,11 @@ class Costs {
   double of(const TableShape& shape) const;
   double of(const PartitionShape& shape) const;
   double of(const GlobalShape& shape) const;
-  double of(const VectorShape& shape, const GlobalShape& global) const;
+  double of(const VectorShape& shape) const;
   double of_grouped() const;
 
  private:
-  double clearing_and_finishing(const GlobalShape& shape) const;
+  double finishing(const CellsShape& shape, int cell_bytes) const;
   double with_counting(double launches, double on_gpu) const;
 
   const Scatter& call_;

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <map>
 #include <mutex>
 
 #include "gpu/device.h"
@@ -25,30 +27,13 @@ class RelaxedCapture {
   GPU_API(StreamCaptureMode) mode_ = GPU_API(StreamCaptureModeRelaxed);
 };
 
-class CurrentDevice {
- public:
-  explicit CurrentDevice(int index) {
-    check_status(GPU_API(GetDevice)(&previous_), "find the current GPU");
-    check_status(GPU_API(SetDevice)(index), "select the GPU");
-    if (previous_ == index) previous_ = -1;
-  }
-  ~CurrentDevice() {
-    if (previous_ >= 0) static_cast<void>(GPU_API(SetDevice)(previous_));
-  }
+void wait_for(Stream stream) {
+  check_status(GPU_API(StreamSynchronize)(stream), "wait for its stream");
+}
 
- private:
-  int previous_ = -1;
-};
-
-// On a stream of its own, since the caller's may be capturing.
-void reopen(const ErrorSink& errors) {
-  __atomic_store_n(&errors.record->is_ready, 0, __ATOMIC_RELEASE);
-  const char* action = "clear its error record";
-  Stream stream = nullptr;
-  check_status(GPU_API(StreamCreateWithFlags)(&stream, GPU_API(StreamNonBlocking)), action);
-  check_status(GPU_API(MemsetAsync)(errors.claim, 0, sizeof(*errors.claim), stream), action);
-  check_status(GPU_API(StreamSynchronize)(stream), action);
-  check_status(GPU_API(StreamDestroy)(stream), action);
+void clear(void* memory, std::size_t bytes, Stream stream) {
+  check_status(GPU_API(MemsetAsync)(memory, 0, bytes, stream), "clear its records");
+  wait_for(stream);
 }
 
 Device set_up(int index) {
@@ -60,14 +45,25 @@ Device set_up(int index) {
   };
   const DeviceLimits limits = {attribute(runtime::kProcessorCount), attribute(runtime::kWaveSize),
                                attribute(runtime::kSharedBytes)};
-  void* claim = nullptr;
-  void* record = nullptr;
-  const char* action = "allocate its error record";
-  check_status(GPU_API(Malloc)(&claim, sizeof(uint32_t)), action);
-  check_status(runtime::allocate_mapped(&record, sizeof(ErrorRecord)), action);
-  const ErrorSink errors = {static_cast<uint32_t*>(claim), static_cast<ErrorRecord*>(record)};
-  reopen(errors);
-  return {limits, errors};
+  constexpr int kCount = DeferredErrors::kMailboxes;
+  struct Counters {
+    Tickets tickets[Device::kStreamsWithTickets];
+    uint32_t claims[kCount];
+  };
+  void* on_device = nullptr;
+  void* mapped = nullptr;
+  const char* action = "allocate its records";
+  check_status(GPU_API(Malloc)(&on_device, sizeof(Counters)), action);
+  check_status(runtime::allocate_mapped(&mapped, kCount * sizeof(ErrorRecord)), action);
+  auto* counters = static_cast<Counters*>(on_device);
+  auto* records = static_cast<ErrorRecord*>(mapped);
+  std::fill_n(records, kCount, ErrorRecord{});
+  // On a stream of its own, since the caller's may be capturing.
+  Stream stream = nullptr;
+  check_status(GPU_API(StreamCreateWithFlags)(&stream, GPU_API(StreamNonBlocking)), action);
+  clear(counters, sizeof(Counters), stream);
+  check_status(GPU_API(StreamDestroy)(stream), action);
+  return {limits, counters->claims, records, counters->tickets};
 }
 
 class DeviceErrors final : public DeferredErrors {
@@ -80,23 +76,34 @@ class DeviceErrors final : public DeferredErrors {
     return indices;
   }
 
-  bool is_pending(int index) override {
+  std::optional<BadIndex> peek(int index, int mailbox) override {
     const Device* device = devices.at(index);
-    return device != nullptr &&
-           __atomic_load_n(&device->errors.record->is_ready, __ATOMIC_ACQUIRE) != 0;
+    if (device == nullptr) return std::nullopt;
+    const ErrorRecord& record = device->records[mailbox];
+    if (__atomic_load_n(&record.is_ready, __ATOMIC_ACQUIRE) == 0) return std::nullopt;
+    return record.bad_index;
   }
 
-  // Waiting comes first: a kernel that is still running would report its error a second time.
-  std::optional<BadIndex> collect(int index) override {
+  // The claim is released in the stream's order, or a kernel that is still running there would
+  // report its error a second time.
+  std::optional<BadIndex> collect(int index, int mailbox, void* stream) override {
+    const std::optional<BadIndex> bad_index = peek(index, mailbox);
+    if (!bad_index) return std::nullopt;
+    const ErrorSink sink = devices[index].load()->sink(mailbox);
+    const bool is_first = __atomic_exchange_n(&sink.record->is_ready, 0, __ATOMIC_ACQ_REL) != 0;
+    if (!is_first) return std::nullopt;
     const RelaxedCapture relaxed;
-    const CurrentDevice current(index);
-    check_status(GPU_API(DeviceSynchronize)(), "wait for the GPU");
-    const std::lock_guard lock(devices_mutex);
-    if (!is_pending(index)) return std::nullopt;
-    const ErrorSink& errors = devices[index].load()->errors;
-    const BadIndex bad_index = errors.record->bad_index;
-    reopen(errors);
+    clear(sink.claim, sizeof(*sink.claim), static_cast<Stream>(stream));
     return bad_index;
+  }
+
+  void wait_for_stream(void* stream) override {
+    const RelaxedCapture relaxed;
+    wait_for(static_cast<Stream>(stream));
+  }
+
+  void wait_for_all_streams() override {
+    check_status(GPU_API(DeviceSynchronize)(), "wait for the GPU");
   }
 
   bool is_capturing(void* stream) override {
@@ -116,6 +123,17 @@ const Device& Device::get(int index) {
     if (device == nullptr) device = new Device(set_up(index));
   }
   return *device;
+}
+
+Tickets* Device::tickets_of(void* stream) const {
+  const std::optional<uint64_t> id = runtime::stream_id(static_cast<Stream>(stream));
+  if (!id) return nullptr;
+  static std::map<const Device*, std::map<uint64_t, Tickets*>> all_handed_out;
+  const std::lock_guard lock(devices_mutex);
+  auto& handed_out = all_handed_out[this];
+  if (const auto found = handed_out.find(*id); found != handed_out.end()) return found->second;
+  if (handed_out.size() == kStreamsWithTickets) return nullptr;
+  return handed_out.emplace(*id, tickets + handed_out.size()).first->second;
 }
 
 DeferredErrors& device_errors() {

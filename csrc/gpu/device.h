@@ -1,4 +1,5 @@
-// What is kept per GPU: its limits, and the record of its first uncollected error.
+// What is kept per GPU: its limits, its mailboxes for errors, and the counters of kernels with
+// phases.
 #pragma once
 
 #include "core/backend.h"
@@ -19,9 +20,24 @@ struct ErrorSink {
   ErrorRecord* record = nullptr;
 };
 
+// See phases.cuh. They are zero between kernels, and lie in different cache lines.
+struct Tickets {
+  int drawn, gap[31];
+  int done, end[31];
+};
+
 struct Device {
+  static constexpr int kStreamsWithTickets = 256;
+
   DeviceLimits limits;
-  ErrorSink errors;
+  uint32_t* claims;
+  ErrorRecord* records;
+  Tickets* tickets;
+
+  // A stream's kernels never overlap, so they can share theirs, and none has to clear them. Null if
+  // none are left.
+  Tickets* tickets_of(void* stream) const;
+  ErrorSink sink(int mailbox) const { return {claims + mailbox, records + mailbox}; }
 
   // Sets up the current device on first use, which may happen under graph capture.
   static const Device& get(int index);

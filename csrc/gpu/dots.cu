@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     const int64_t width = bin == kNoBin || source == kNoBin ? 0 : layout.inner.size.value();
     const int64_t place = layout.offset(kWeight, row);
 
-    Value sum = 0;
+    double sum = 0;  // A row may be too long for a float32.
     for (int64_t column = member * kPack; column < width; column += team * kPack) {
       const Point point = {outer, 0, column};
       const int64_t at_values = layout.column_offset(kValues, point) + source;
@@ -30,11 +30,13 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
       if (kPack == 1 && gate.exists() && !gate.admits<Value>(at_values, at_target, place)) continue;
       const auto products = load_pack<Value, kPack>(call.values, at_values) *
                             load_pack<Value, kPack>(call.target, at_target);
-      for (const Value product : products.elements) sum += product;
+      Value of_pack = 0;
+      for (const Value product : products.elements) of_pack += product;
+      sum += of_pack;
     }
-    sum = tileops::wave_reduce(
-        sum, [](Value a, Value b) { return a + b; }, team);
-    if (exists && member == 0) call.result.store(place, sum);
+    const Value total = tileops::wave_reduce(
+        static_cast<Value>(sum), [](Value a, Value b) { return a + b; }, team);
+    if (exists && member == 0) call.result.store(place, total);
   });
 }
 

@@ -23,9 +23,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     const int64_t cell = item >> team_shift;
     const int member = static_cast<int>(item) & (team - 1);
     const bool exists = cell < layout.cells();
-    const auto row = layout.inner.size.divide(cell);
-    int64_t origin = row.quotient * partials.pitch + row.remainder;
-    int64_t stride = layout.outer.size.value() * layout.bins.value() * partials.pitch;
+    int64_t origin = cell, stride = layout.cells();
     int64_t count = exists ? partials.count : 0;
     if (exists && partials.first_tables != nullptr) {
       const std::int32_t* tables = partials.first_tables + (cell >> partials.window_shift);

@@ -31,14 +31,19 @@ constexpr int kSearchesAtOnce = 4;
 // By a search, since filling each gap between keys could leave all the work to one thread.
 template <class Number>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
-    offsets_kernel(KeyedPositions sorted, Numbers offsets, int64_t gap) {
+    offsets_kernel(KeyedPositions sorted, Groups groups, int64_t ranges, int64_t gap) {
   const auto* keys = static_cast<const Number*>(sorted.keys.data);
   for_each_item(gap, [&](int64_t first) {
-    const Steps<Number, kSearchesAtOnce> groups(first, gap, sorted.highest_key + 1);
-    const auto below = count_below(keys, static_cast<Number>(sorted.count), groups.at);
+    const Steps<Number, kSearchesAtOnce> numbers(first, gap, ranges + 1);
+    const auto next_key = [&](Number place) -> Number {
+      return place == 0 ? 0 : keys[place - 1] + 1;
+    };
+    const auto below =
+        count_below(keys, static_cast<Number>(sorted.count),
+                    groups.is_sparse ? tileops::map(next_key, numbers.at) : numbers.at);
     TILEOPS_UNROLL
     for (int i = 0; i < kSearchesAtOnce; ++i) {
-      if (groups.exists[i]) offsets.set(groups.at[i], below[i]);
+      if (numbers.exists[i]) groups.offsets.set(numbers.at[i], below[i]);
     }
   });
 }
@@ -74,10 +79,11 @@ KeyedPositions sort_rows(const Layout& rows, bool reports, Context& context) {
   return pairs;
 }
 
-void find_offsets(const KeyedPositions& sorted, const Numbers& offsets, Context& context) {
-  const int64_t gap = sorted.highest_key / kSearchesAtOnce + 1;
+void find_offsets(const KeyedPositions& sorted, const Layout& rows, const Groups& groups,
+                  Context& context) {
+  const int64_t ranges = range_count(rows, groups), gap = ranges / kSearchesAtOnce + 1;
   const auto kernel = sorted.keys.is_wide ? offsets_kernel<uint64_t> : offsets_kernel<uint32_t>;
-  Launcher(context).run_over(gap, kernel, sorted, offsets, gap);
+  Launcher(context).run_over(gap, kernel, sorted, groups, ranges, gap);
 }
 
 }  // namespace
@@ -86,16 +92,17 @@ Numbers order_rows(const Layout& rows, Context& context) {
   return sort_rows(rows, /*reports=*/false, context).positions;
 }
 
-Groups group_rows(const Layout& rows, bool reports, Context& context) {
+Groups group_rows(const Layout& rows, bool is_sparse, bool reports, Context& context) {
   const KeyedPositions sorted = sort_rows(rows, reports, context);
-  const Numbers offsets = context.allocate_numbers(group_count(rows) + 1, sorted.count);
-  find_offsets(sorted, offsets, context);
-  return {sorted.positions, offsets};
+  Groups groups = {sorted.positions, {}, is_sparse};
+  groups.offsets = context.allocate_numbers(range_count(rows, groups) + 1, sorted.count);
+  find_offsets(sorted, rows, groups, context);
+  return groups;
 }
 
 void group_into(const Groups& groups, const Layout& rows, bool reports, Context& context) {
   const KeyedPositions sorted = sort_rows(rows, reports, context);
-  find_offsets(sorted, groups.offsets, context);
+  find_offsets(sorted, rows, groups, context);
   Launcher(context).run_over(sorted.count, copy_numbers_kernel, sorted.positions, groups.order,
                              sorted.count);
 }

@@ -12,7 +12,8 @@ class HotBins {
   using Reducer = Sum<float>;
 
   // The table lies at the start of shared memory, and the tags after it.
-  TILEOPS_DEVICE explicit HotBins(const TableShape& shape) : shape_(shape) {}
+  TILEOPS_DEVICE HotBins(const TableShape& shape, double* spill_sums)
+      : shape_(shape), spill_sums_(spill_sums) {}
 
   // The whole block calls this, with room in `scratch` for 8 bytes a sampled entry. Tells whether
   // any bin is hot.
@@ -57,6 +58,13 @@ class HotBins {
   // Takes in the entries of hot bins, which then have no bin.
   template <int kCount>
   TILEOPS_DEVICE void absorb(uint32_t (&bins)[kCount], const uint32_t (&cells)[kCount]) const {
+    const uint32_t random = random_of_wave();
+    if (Table<Reducer>::draws_from<kCount>(random)) {
+      const uint32_t number = (random >> 16) + tileops::thread_idx_x();
+      const uint32_t bin = pick<kCount>(number, bins);
+      if (tags()[row_of(bin)] == bin)
+        table().spill(row_of(bin), bit_cast<float>(pick<kCount>(number, cells)));
+    }
     constexpr int kAtOnce = 4;
     TILEOPS_UNROLL
     for (int first = 0; first < kCount; first += kAtOnce) {
@@ -93,12 +101,13 @@ class HotBins {
   TILEOPS_DEVICE static uint32_t row_of(uint32_t bin) {
     return tileops::mul_hi<uint32_t>(hash(bin), kHotBins);
   }
-  TILEOPS_DEVICE Table<Reducer> table() const { return {shape_, Reducer{}, 0}; }
+  TILEOPS_DEVICE Table<Reducer> table() const { return {shape_, Reducer{}, 0, spill_sums_}; }
   TILEOPS_DEVICE uint32_t* tags() const {
     return reinterpret_cast<uint32_t*>(tileops::dynamic_shared_memory() + shape_.shared_bytes);
   }
 
   const TableShape& shape_;
+  double* spill_sums_;
 };
 
 }  // namespace torch_tileops::gpu

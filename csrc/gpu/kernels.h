@@ -8,13 +8,12 @@
 
 namespace torch_tileops::gpu {
 
-// What a scatter's first step leaves for its last: `count` arrays of [outer, bin, pitch] cells.
+// What a scatter's first step leaves for its last: `count` arrays of [outer, bin, inner] cells.
 // With `first_tables`, window w of the bins has arrays of its own instead, numbered from
 // first_tables[w] up to first_tables[w + 1], and `count` is about how many.
 struct Partials {
   const void* cells = nullptr;  // Null if the target is finished already.
   int64_t count = 0;
-  int64_t pitch = 0;
   const std::int32_t* first_tables = nullptr;
   int window_shift = 0;
 };
@@ -23,14 +22,13 @@ Partials reduce_in_strided_tables(const Scatter& call, const TableShape& shape, 
 Partials reduce_in_packed_tables(const Scatter& call, const TableShape& shape, Context& context);
 Partials count_in_tables(const Scatter& call, const TableShape& shape, Context& context);
 Partials reduce_by_partition(const Scatter& call, const PartitionShape& shape, Context& context);
-Partials reduce_by_vector_atomics(const Scatter& call, const VectorShape& shape,
-                                  const GlobalShape& global, Context& context);
 void finish(const Scatter& call, const Partials& partials, Context& context);
+void reduce_by_vector_atomics(const Scatter& call, const VectorShape& shape, Context& context);
 void reduce_in_global_memory(const Scatter& call, const GlobalShape& shape, Context& context);
 
 // These take a layout by rows.
 Numbers order_rows(const Layout& rows, Context& context);
-Groups group_rows(const Layout& rows, bool reports, Context& context);
+Groups group_rows(const Layout& rows, bool is_sparse, bool reports, Context& context);
 void group_into(const Groups& groups, const Layout& rows, bool reports, Context& context);
 void check_plan(const PlanCheck& call, Context& context);
 void expand_offsets(const OffsetExpansion& call, Context& context);

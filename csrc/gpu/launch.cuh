@@ -9,25 +9,10 @@
 
 #include "gpu/block.cuh"
 #include "gpu/device.h"
+#include "gpu/phases.cuh"
 #include "gpu/runtime.h"
 
 namespace torch_tileops::gpu {
-
-// Those of a kernel's phases that one launch runs.
-struct Phases {
-  int first, last;
-
-  // The whole grid calls this for each phase in turn.
-  TILEOPS_DEVICE bool enter(int phase) const {
-    if (phase > first && phase <= last) runtime::sync_grid();
-    return phase >= first && phase <= last;
-  }
-};
-
-// How many blocks a kernel gets if its phases share a launch (0 for never), and if they do not.
-struct PhaseBlocks {
-  int64_t together, apart;
-};
 
 // One call's view of its GPU.
 class Launcher {
@@ -36,10 +21,14 @@ class Launcher {
   static constexpr int kResidentBlocks = 4;  // per processor, of a kernel with phases
 
   explicit Launcher(Context& context)
-      : device_(Device::get(context.device())), stream_(static_cast<Stream>(context.stream())) {}
+      : device_(Device::get(context.device())),
+        stream_(static_cast<Stream>(context.stream())),
+        context_(context) {}
 
   const DeviceLimits& limits() const { return device_.limits; }
-  ErrorSink errors(bool wanted) const { return wanted ? device_.errors : ErrorSink{}; }
+  ErrorSink errors(bool wanted) const {
+    return wanted ? device_.sink(context_.mailbox()) : ErrorSink{};
+  }
 
   // Its kernels may start while the one before still runs. They call overlap_kernels() first, and
   // runtime::wait_for_kernel_before() before they read what that one writes.
@@ -90,34 +79,37 @@ class Launcher {
     }
   }
 
-  // For a kernel whose first parameter is its Phases. They share one launch, if they can.
+  // For a kernel whose first parameter is its Phases. A brief one takes less time than a few
+  // launches.
   template <class Kernel, class... Args>
-  void run_phases(int last, Kernel kernel, PhaseBlocks blocks, int threads, int shared_bytes,
-                  const Args&... args) const {
-    if (shared_bytes > kSharedBytesWithoutAsking) allow_all_shared_memory(kernel);
-    if (blocks.together > 0 &&
-        runtime::try_enqueue_resident(kernel, static_cast<unsigned>(blocks.together), threads,
-                                      shared_bytes, stream_, Phases{0, last}, args...)) {
-      return;
+  void run_phases(int phases, bool is_brief, Kernel kernel, int64_t blocks, int threads,
+                  int shared_bytes, const Args&... args) const {
+    // A graph's launches cost the host nothing, and it may be replayed on another stream.
+    const bool wants_tickets = blocks > 1 && is_brief && !context_.is_capturing();
+    Tickets* tickets = wants_tickets ? device_.tickets_of(stream_) : nullptr;
+    if (blocks == 1 || tickets != nullptr) {
+      return run(kernel, blocks, threads, std::max<int>(shared_bytes, sizeof(int)),
+                 Phases{0, phases, tickets}, args...);
     }
-    for (int phase = 0; phase <= last; ++phase)
-      run(kernel, blocks.apart, threads, shared_bytes, Phases{phase, phase}, args...);
+    for (int phase = 0; phase < phases; ++phase) {
+      (phase == 0 ? *this : early())
+          .run(kernel, blocks, threads, shared_bytes, Phases{phase, 1}, args...);
+    }
   }
 
-  // For one whose blocks loop until all `items` are done. Only few are worth less than a launch.
+  // For one whose blocks loop until all `items` are done. A short loop is not worth a new block.
   template <class Kernel, class... Args>
-  void run_phases_over(int last, int64_t items, bool needs_short_blocks, Kernel kernel,
+  void run_phases_over(int phases, int64_t items, bool needs_short_blocks, Kernel kernel,
                        int shared_bytes, const Args&... args) const {
-    const int64_t blocks = blocks_for(items, kLoopThreads);
-    const auto resident = std::min<int64_t>(blocks, kResidentBlocks * limits().processors);
-    const bool shares_launch =
-        !needs_short_blocks && items <= kMaxOneLaunchRounds * resident * kLoopThreads;
-    run_phases(last, kernel, {shares_launch ? resident : 0, blocks}, kLoopThreads, shared_bytes,
-               args...);
+    constexpr int64_t kLongestLoop = 64;
+    const int64_t most = blocks_for(items, kLoopThreads);
+    const auto fewest = std::min<int64_t>(most, kResidentBlocks * limits().processors);
+    const bool is_short = !needs_short_blocks && items <= kLongestLoop * fewest * kLoopThreads;
+    run_phases(phases, /*is_brief=*/most == fewest, kernel, is_short ? fewest : most, kLoopThreads,
+               shared_bytes, args...);
   }
 
  private:
-  static constexpr int64_t kMaxOneLaunchRounds = 64;
   static constexpr int kSharedBytesWithoutAsking = 48 * 1024;
   static constexpr int64_t kLoopBlocksPerProcessor = 32;  // a few waves, so that none idles long
 
@@ -134,6 +126,7 @@ class Launcher {
 
   const Device& device_;
   Stream stream_;
+  Context& context_;
   bool is_early_ = false;
 };
 
@@ -147,13 +140,6 @@ TILEOPS_DEVICE void overlap_kernels() {
 // In a kernel that run_blocks() has started.
 TILEOPS_DEVICE int64_t own_item(int64_t first_block) {
   return (first_block + tileops::block_idx_x()) * tileops::block_dim_x() + tileops::thread_idx_x();
-}
-
-template <class Body>
-TILEOPS_DEVICE void for_each_item(int64_t items, Body body) {
-  const int64_t threads = tileops::block_dim_x();
-  const int64_t first = tileops::block_idx_x() * threads + tileops::thread_idx_x();
-  for (int64_t item = first; item < items; item += tileops::grid_dim_x() * threads) body(item);
 }
 
 }  // namespace torch_tileops::gpu

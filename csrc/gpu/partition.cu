@@ -38,6 +38,7 @@ Partials reduce_with(Reducer reducer, const Scatter& call, const PartitionShape&
                                context.allocate<std::uint16_t>(shape.tiles * (shape.buckets + 1)),
                                context.allocate<BucketLoad>(shape.buckets + 1),
                                context.allocate<HotSum>(resident * shape.cache.rows),
+                               context.allocate<double>(resident * shape.cache.spill_sums()),
                                context.allocate<std::int32_t>(shape.buckets + 1)};
   auto* partials =
       context.allocate<typename Reducer::Cell>(shape.most_tables << shape.window_shift);
@@ -47,10 +48,13 @@ Partials reduce_with(Reducer reducer, const Scatter& call, const PartitionShape&
                launcher.errors(call.report_bad_index));
   launcher.run(deal_tables_kernel, 1, kMaxTableThreads, kMaxWavesPerBlock * sizeof(std::int32_t),
                shape.buckets, shape.quota, partition);
-  launcher.run(bucket_kernel<Reducer>, shape.most_tables, kMaxTableThreads,
-               shape.table.shared_bytes, shape, reducer, partition, partials);
-  return {partials, shape.most_tables / shape.buckets, 1, partition.first_tables,
-          shape.window_shift};
+  launch_with_spills(shape.table, shape.most_tables, context,
+                     [&](int64_t first, int64_t tables, double* spill_sums) {
+                       launcher.run(bucket_kernel<Reducer>, tables, kMaxTableThreads,
+                                    shape.table.shared_bytes, first, shape, reducer, partition,
+                                    partials, spill_sums);
+                     });
+  return {partials, shape.most_tables / shape.buckets, partition.first_tables, shape.window_shift};
 }
 
 }  // namespace

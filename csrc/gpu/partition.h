@@ -21,6 +21,7 @@ struct Partition {
   std::uint16_t* starts;  // [tile, bucket + 1]
   BucketLoad* loads;      // One more counts the hot sums, as its entries.
   HotSum* hot_sums;
+  double* hot_spill_sums;
   std::int32_t* first_tables;  // [bucket + 1]
 };
 

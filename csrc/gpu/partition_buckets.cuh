@@ -15,10 +15,11 @@ inline constexpr uint32_t kLargestTeam = 256;  // Several teams find the next se
 // changes each round, so that no pattern in the index leaves one of them all the work.
 class Segments {
  public:
-  TILEOPS_DEVICE Segments(const PartitionShape& shape, const Partition& partition, int bucket)
+  TILEOPS_DEVICE Segments(const PartitionShape& shape, const Partition& partition, int bucket,
+                          int table)
       : shape_(shape),
         starts_(partition.starts + bucket),
-        turn_(tileops::block_idx_x() - partition.first_tables[bucket]),
+        turn_(table - partition.first_tables[bucket]),
         turns_(partition.first_tables[bucket + 1] - partition.first_tables[bucket]) {}
 
   TILEOPS_DEVICE uint32_t rounds() const {
@@ -87,17 +88,18 @@ TILEOPS_DEVICE void add_packs(const Partition& partition,
 
 template <class Reducer>
 __global__ void __launch_bounds__(kMaxTableThreads, 1)
-    bucket_kernel(const TILEOPS_GRID_CONSTANT PartitionShape shape, Reducer reducer,
-                  Partition partition, typename Reducer::Cell* partials) {
+    bucket_kernel(int64_t first_table, const TILEOPS_GRID_CONSTANT PartitionShape shape,
+                  Reducer reducer, Partition partition, typename Reducer::Cell* partials,
+                  double* spill_sums) {
   using namespace tileops;
-  const auto table_number = static_cast<int>(block_idx_x());
+  const auto table_number = static_cast<int>(first_table + block_idx_x());
   const int bucket = count_below(partition.first_tables, shape.buckets + 1, table_number + 1) - 1;
   if (bucket == shape.buckets) return;
-  const Segments segments(shape, partition, bucket);
+  const Segments segments(shape, partition, bucket, table_number);
   const uint32_t rounds = segments.rounds();
   const uint32_t thread = thread_idx_x();
 
-  Table<Reducer> table(shape.table, reducer, 0);
+  Table<Reducer> table(shape.table, reducer, 0, spill_sums);
   table.prepare([&]() -> uint32_t {
     const auto segment = segments[uint64_t{thread} * rounds / kMaxTableThreads];
     if (segment.begin == segment.end) return kNoTableBin;
@@ -131,16 +133,16 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
   sync_block();
   if constexpr (std::is_same_v<Reducer, HotBins::Reducer>) {
     // Last, or a large sum would round the small entries after it away.
-    const bool is_first = static_cast<int>(block_idx_x()) == partition.first_tables[bucket];
+    const bool is_first = table_number == partition.first_tables[bucket];
     for_each_in_block(
         is_first ? static_cast<int>(partition.loads[shape.buckets].entries) : 0, [&](int i) {
-          const uint32_t bin[] = {partition.hot_sums[i].bin - (bucket << shape.window_shift)};
+          uint32_t bin[] = {partition.hot_sums[i].bin - (bucket << shape.window_shift)};
           float sum[] = {partition.hot_sums[i].sum};
           if (bin[0] >> shape.window_shift == 0) table.add(bin, sum);
         });
-    sync_block();
+    table.close(kNoTableBin);
   }
-  partials += int64_t{block_idx_x()} << shape.window_shift;
+  partials += int64_t{table_number} << shape.window_shift;
   table.fold([&](uint32_t bin, auto cell) { partials[bin] = cell; });
 }
 

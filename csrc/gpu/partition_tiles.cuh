@@ -103,7 +103,7 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
   }
   if (thread_idx_x() == 0) met_bad_index = 0;
   constexpr bool kSumsFloats = std::is_same_v<Reducer, HotBins::Reducer>;
-  const HotBins hot_bins(shape.cache);
+  const HotBins hot_bins(shape.cache, out.hot_spill_sums);
   bool has_hot_bins = false;
 
   for (uint32_t tile = block_idx_x(); tile < shape.tiles; tile += grid_dim_x()) {

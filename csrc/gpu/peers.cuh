@@ -23,10 +23,22 @@ class Peers {
     for (int word = 0; word < words_per_meeting(); ++word) meeting[word] = 0;
   }
 
+  TILEOPS_DEVICE static Peers alone() { return Peers(own_bit()); }
+
   // The lanes that have the same key, which has `kBits` at most.
   template <int kBits>
   TILEOPS_DEVICE static Peers with_key(int key) {
     return Peers(tileops::vendor::match<kBits>(key));
+  }
+
+  // The same for a key of up to 64 `bits`.
+  TILEOPS_DEVICE static Peers with_key(std::uint64_t key, int bits) {
+    constexpr int kAtOnce = 8;
+    std::uint64_t lanes = ~std::uint64_t{0};
+    TILEOPS_NO_UNROLL
+    for (; bits > 0; bits -= kAtOnce, key >>= kAtOnce)
+      lanes &= tileops::vendor::match<kAtOnce>(static_cast<std::uint32_t>(key));
+    return Peers(lanes);
   }
 
   // The lanes that have the same key, where those are neighbours.
@@ -43,6 +55,10 @@ class Peers {
   TILEOPS_DEVICE bool is_first() const { return earlier() == 0; }
   TILEOPS_DEVICE bool is_last() const { return (lanes_ & ~(own_bit() - 1)) == own_bit(); }
   TILEOPS_DEVICE int last() const { return highest(lanes_); }
+  // The last of them among `lanes`, or this one if there is none.
+  TILEOPS_DEVICE int last_among(std::uint64_t lanes) const {
+    return (lanes_ & lanes) != 0 ? highest(lanes_ & lanes) : tileops::lane_id();
+  }
   // Of a first lane, itself.
   TILEOPS_DEVICE int previous() const {
     return is_first() ? tileops::lane_id() : highest(earlier());
@@ -61,6 +77,16 @@ class Peers {
       link = linked_link;
     }
     return cell;
+  }
+
+  // The peers' cells take effect in lane order, through one atomic: fetch(their total, is_due)
+  // returns the cell that it found. Returns what each lane would have found.
+  template <class Word, class Combine, class Fetch>
+  TILEOPS_DEVICE Word fetch_together(Word cell, Combine combine, Fetch fetch) const {
+    const Word through = inclusive_scan(cell, combine);
+    const Word held = tileops::wave_shuffle(fetch(through, is_last()), last());
+    const Word before = tileops::wave_shuffle(through, previous());
+    return is_first() ? held : combine(held, before);
   }
 
  private:

@@ -8,6 +8,7 @@
 #include <tileops/tileops.h>
 
 #include "gpu/packs.cuh"
+#include "gpu/runtime.h"
 #include "gpu/table.cuh"
 
 namespace torch_tileops::gpu {
@@ -43,6 +44,10 @@ struct Strand {
     step_bytes = static_cast<int>(layout.step_axis().stride[operand]) * width;
   }
 
+  TILEOPS_DEVICE void prefetch(int step) const {
+    runtime::prefetch(origin + int64_t{step} * step_bytes);
+  }
+
   template <class Bits, int kDepth, int kRoom>
   TILEOPS_DEVICE void load(int step, int gap, uint32_t (&words)[kDepth][kRoom]) const {
     // In bytes, so that all widths share one set of addresses, and of registers to hold them.
@@ -71,6 +76,11 @@ class ValueReader {
         start_(start),
         values_(call.layout, kValues, call.values, start),
         index_(call.layout, kIndex, call.layout.parts[0].values, start) {}
+
+  TILEOPS_DEVICE void prefetch(int step) const {
+    values_.prefetch(step);
+    index_.prefetch(step);
+  }
 
   template <int kDepth, class Sink>
   TILEOPS_DEVICE void read(int step, int gap, Sink& table) const {

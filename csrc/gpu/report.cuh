@@ -8,7 +8,7 @@
 
 namespace torch_tileops::gpu {
 
-// False if the call skips bad indices, or the device already holds an error.
+// False if the call skips bad indices, or its mailbox already holds an error.
 TILEOPS_DEVICE bool accepts_report(const ErrorSink& errors) {
   return errors.claim != nullptr && tileops::atomic_load(errors.claim, MemoryOrder::kRelaxed) == 0;
 }

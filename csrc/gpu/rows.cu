@@ -86,8 +86,12 @@ RowList list_rows(const Scatter& call, Context& context) {
 }  // namespace
 
 void reduce_groups(Scatter call, Context& context) {
+  const bool is_sparse = groups_sparsely(call);
   const Layout& layout = call.layout = by_rows(call.layout);
-  if (!call.groups.exist()) call.groups = group_rows(layout, call.report_bad_index, context);
+  if (!call.groups.exist())
+    call.groups = group_rows(layout, is_sparse, call.report_bad_index, context);
+  if (is_sparse && call.initial == Initial::kNothing)
+    Launcher(context).clear(call.target.as<char>(), layout.cells() * width_of(call.target.type));
   const RowList list =
       needs_64_bits(call) ? list_rows<double>(call, context) : list_rows<float>(call, context);
   if (list.numbers == nullptr) return reduce_unlisted_rows(call, context);

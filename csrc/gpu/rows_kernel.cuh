@@ -14,10 +14,11 @@ namespace torch_tileops::gpu {
 // one group fills it.
 inline constexpr int kMaxRowThreads = 128;
 
-// Whether a collector serves floats of up to 4 bytes. Their products are wide.
+// Whether a collector serves floats of up to 4 bytes. Their products and means are wide.
 template <class Collector>
 inline constexpr bool kReadsPacks = std::is_same_v<typename Collector::Value, float> ||
-                                    std::is_same_v<Collector, Plain<Product<double>>>;
+                                    std::is_same_v<Collector, Plain<Product<double>>> ||
+                                    std::is_same_v<Collector, Plain<Sum<double>>>;
 
 // Threads are numbered [slab, task, pack of the slab].
 struct RowGrid {
@@ -43,7 +44,7 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kMaxRowThreads,
   // The chunks end with the slab that the groups begin with, which is then in the cache.
   const Number slab = is_last ? turn : grid.slabs - 1 - turn;
   const Task task =
-      is_last ? Task::of_group(call.layout, call.groups, number)
+      is_last ? Task::of_range(call.layout, call.groups, number)
               : Task::of_chunk(call.layout, call.groups, ladder.rows_of(grid.level, number));
   if (task.is_damaged) report(errors, [] { return damaged_plan(); });
   if (task.group == kNoBin) return;
@@ -82,7 +83,8 @@ void reduce_rows(const Collector& collector, const Scatter& call, const RowList&
   const int slabs = slabs_for(call, packs, context.forced_strategy());
   const int threads = packs / slabs >= kMaxRowThreads ? kMaxRowThreads : kMaxRowThreads / 2;
   for (int level = 1; level <= ladder.levels() + 1; ++level) {
-    const int64_t tasks = level > ladder.levels() ? group_count(layout) : ladder.size(level);
+    const int64_t tasks =
+        level > ladder.levels() ? range_count(layout, call.groups) : ladder.size(level);
     const RowGrid grid = {level, slabs, Divisor(tasks), Divisor(packs / slabs)};
     // Few tasks need the level below, so the others fill the GPU while that one ends.
     (level > 1 ? launcher.early() : launcher)

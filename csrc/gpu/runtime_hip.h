@@ -4,6 +4,8 @@
 #include <hip/hip_runtime.h>
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 
 #define GPU_API(name) hip##name
 
@@ -21,6 +23,9 @@ inline hipError_t allocate_mapped(void** memory, std::size_t bytes) {
                        hipHostMallocMapped | hipHostMallocPortable | hipHostMallocCoherent);
 }
 
+// ROCm 6 has no such number.
+inline std::optional<std::uint64_t> stream_id(hipStream_t /*stream*/) { return std::nullopt; }
+
 // All of it may be had without asking.
 template <class Kernel>
 hipError_t allow_shared_bytes(Kernel /*kernel*/, int /*bytes*/) {
@@ -33,13 +38,11 @@ void enqueue(void (*kernel)(Params...), unsigned blocks, unsigned threads, int s
   kernel<<<blocks, threads, shared_bytes, stream>>>(args...);
 }
 
-// Cooperative launches are untested here, so each phase of a kernel gets a launch of its own.
-inline constexpr auto try_enqueue_resident = [](const auto&...) { return false; };
-__device__ inline void sync_grid() {}
-
 // The kernels of a stream never overlap.
 inline constexpr auto try_enqueue_early = [](const auto&...) { return false; };
 __device__ inline void let_next_kernel_start() {}
 __device__ inline void wait_for_kernel_before() {}
+
+__device__ inline void prefetch(const void* /*address*/) {}
 
 }  // namespace torch_tileops::gpu::runtime

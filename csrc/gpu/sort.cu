@@ -1,4 +1,4 @@
-// A radix sort in one launch. In each pass, every block counts the digits of its span, learns from
+// A radix sort. In each pass, every block counts the digits of its span, learns from
 // the others' counts where its entries go, and moves them. Unlike the vendors' sorts, it can stop
 // without the host when the keys turn out to be in order, as those of many graphs are.
 #include "gpu/launch.cuh"
@@ -13,6 +13,7 @@ using tileops::div_ceil;
 constexpr int kMaxThreads = 1 << kMaxDigitBits;
 constexpr int kMinRounds = 4;  // Fewer blocks wait less for each other.
 constexpr int kRoundsWorthMostThreads = 12;
+constexpr int64_t kMaxBriefCount = int64_t{1} << 20;
 // A team's blocks pool their counts, so that no block has to read those of all the others.
 constexpr int kTeam = 16;
 
@@ -42,11 +43,11 @@ struct Sort {
 };
 
 template <class Number>
-TILEOPS_DEVICE void count_digits(const Sort<Number>& sort, int number) {
+TILEOPS_DEVICE void count_digits(const Sort<Number>& sort, int number, int span) {
   using namespace tileops;
   constexpr MemoryOrder kRelaxed = MemoryOrder::kRelaxed;
   const SortPass<Number> pass = sort.pass(number);
-  const int span = block_idx_x(), first = span * sort.tiles_per_span;
+  const int first = span * sort.tiles_per_span;
   auto* counts = reinterpret_cast<Number*>(dynamic_shared_memory());
   Number count = counts[thread_idx_x()] = 0;
   bool may_be_sorted = number == 0;
@@ -75,9 +76,9 @@ TILEOPS_DEVICE void count_digits(const Sort<Number>& sort, int number) {
 }
 
 template <class Number>
-TILEOPS_DEVICE void find_cursors(const Sort<Number>& sort, int number) {
+TILEOPS_DEVICE void find_cursors(const Sort<Number>& sort, int number, int span) {
   using namespace tileops;
-  const int span = block_idx_x(), own_team = span / kTeam;
+  const int own_team = span / kTeam;
   const auto rows = Tile<int, kTeam>::iota();
   const auto read = [&](Number* counts, int first, int count) {
     return gather(settled(sort.own_digit(counts, first)), rows * (1 << sort.digit_bits),
@@ -103,9 +104,9 @@ TILEOPS_DEVICE void find_cursors(const Sort<Number>& sort, int number) {
 }
 
 template <class Number>
-TILEOPS_DEVICE void move_entries(const Sort<Number>& sort, int number) {
+TILEOPS_DEVICE void move_entries(const Sort<Number>& sort, int number, Part part) {
   const SortPass<Number> pass = sort.pass(number);
-  TileSorter<Number>(pass, sort.tiles).move_tiles([&](int tile) -> Number {
+  TileSorter<Number>(pass, sort.tiles).move_tiles(part, [&](int tile) -> Number {
     if (!sort.has_digit()) return 0;
     return *sort.own_digit(sort.span_cursors, tile / sort.tiles_per_span) +
            *sort.own_digit(sort.tile_counts, tile);
@@ -113,10 +114,10 @@ TILEOPS_DEVICE void move_entries(const Sort<Number>& sort, int number) {
 }
 
 template <class Number>
-TILEOPS_DEVICE void keep_order(const Sort<Number>& sort) {
+TILEOPS_DEVICE void keep_order(const Sort<Number>& sort, Part part) {
   const int result = sort.passes % 2;
   TILEOPS_NO_UNROLL
-  for (int tile = tileops::block_idx_x(); tile < sort.tiles.count; tile += tileops::grid_dim_x()) {
+  for (int tile = part.number; tile < sort.tiles.count; tile += part.count) {
     if (result != 0) sort.tiles.store(sort.keys[1], tile, sort.tiles.load(sort.keys[0], tile));
     sort.tiles.store(sort.positions[result], tile, sort.tiles.positions(tile));
   }
@@ -128,20 +129,18 @@ TILEOPS_HOST_DEVICE int phases_per_pass(int tiles_per_span) { return tiles_per_s
 template <class Number>
 __global__ void TILEOPS_LAUNCH_BOUNDS(kMaxThreads, 1)
     sort_kernel(Phases phases, const TILEOPS_GRID_CONSTANT Sort<Number> sort) {
-  if (phases.enter(0)) {
-    for_each_item(sort.is_unsorted + 1 - sort.team_counts,
-                  [&](int64_t i) { sort.team_counts[i] = 0; });
-  }
-  const int each = phases_per_pass(sort.tiles_per_span);
-  TILEOPS_NO_UNROLL
-  for (int phase = 1; phase <= each * sort.passes; ++phase) {
-    if (!phases.enter(phase)) continue;
-    if (phase > 1 && *sort.is_unsorted == 0) return phase == 2 ? keep_order(sort) : void();
+  phases.run([&](int phase, Part part) {
+    if (phase == 0) {
+      return for_each_item(part, sort.is_unsorted + 1 - sort.team_counts,
+                           [&](int64_t i) { sort.team_counts[i] = 0; });
+    }
+    if (phase > 1 && *sort.is_unsorted == 0) return phase == 2 ? keep_order(sort, part) : void();
+    const int each = phases_per_pass(sort.tiles_per_span);
     const int pass = (phase - 1) / each, stage = (phase - 1) % each;
-    if (stage == 0) count_digits(sort, pass);
-    if (stage == 1) find_cursors(sort, pass);
-    if (stage == each - 1) move_entries(sort, pass);
-  }
+    if (stage == 0) count_digits(sort, pass, part.number);
+    if (stage == 1) find_cursors(sort, pass, part.number);
+    if (stage == each - 1) move_entries(sort, pass, part);
+  });
 }
 
 // A block needs a thread for each digit, and gains from more only if there is much to do.
@@ -199,9 +198,9 @@ void sort_as(KeyedPositions& pairs, Context& context) {
   sort.is_unsorted = sort.team_counts + pooled;
 
   launcher.run_phases(
-      phases_per_pass(sort.tiles_per_span) * sort.passes, sort_kernel<Number>, {spans, spans},
-      threads, TileSorter<Number>::shared_bytes(sort.tiles.rounds, threads, limits.wave_size),
-      sort);
+      1 + phases_per_pass(sort.tiles_per_span) * sort.passes, pairs.count <= kMaxBriefCount,
+      sort_kernel<Number>, spans, threads,
+      TileSorter<Number>::shared_bytes(sort.tiles.rounds, threads, limits.wave_size), sort);
   pairs.keys.data = sort.keys[sort.passes % 2];
   pairs.positions = {sort.positions[sort.passes % 2], pairs.keys.is_wide};
 }

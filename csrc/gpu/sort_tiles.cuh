@@ -4,6 +4,7 @@
 
 #include "gpu/block.cuh"
 #include "gpu/peers.cuh"
+#include "gpu/phases.cuh"
 #include "gpu/runtime.h"
 #include "gpu/sort.h"
 #include "gpu/walk.cuh"
@@ -91,9 +92,9 @@ class TileSorter {
   //
   // cursor_in(tile) is where the tile's first entry with this thread's digit goes.
   template <class Cursor>
-  TILEOPS_DEVICE void move_tiles(Cursor cursor_in) const {
+  TILEOPS_DEVICE void move_tiles(Part part, Cursor cursor_in) const {
     using namespace tileops;
-    int tile = block_idx_x();
+    int tile = part.number;
     Numbers keys = tiles_.load(pass_.keys, tile);
     TILEOPS_NO_UNROLL
     while (tile < tiles_.count) {
@@ -106,7 +107,7 @@ class TileSorter {
       sync_block();
       stage(keys, positions);
       const int length = tiles_.length(tile);
-      tile += grid_dim_x();
+      tile += part.count;
       if (tile < tiles_.count) keys = tiles_.load(pass_.keys, tile);  // to arrive as these leave
       sync_block();
       write_out(length);

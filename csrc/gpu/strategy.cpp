@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/accuracy.h"
 #include "core/reducers.h"
 #include "gpu/costs.h"
 
@@ -17,17 +18,9 @@ constexpr int kMinBuckets = 32;  // With fewer, a wave's lanes queue for the sam
 constexpr int kMaxBuckets = 2048;
 constexpr int kTablesPerProcessor = 3;        // so that the last ones to start end soon
 constexpr int kCacheSharedBytes = 56 * 1024;  // of which a table takes enough for a slot per lane
-constexpr int kMaxCopies = 64;
-constexpr int64_t kRowsPerCopy = int64_t{1} << 22;
-constexpr int64_t kCopiesPerSpill = 4;  // Its float32 cells count this many copies' rows exactly.
-// A block meets too few wider rows to see one twice.
-constexpr int64_t kMaxCachedWidth = 16;
-// A float32 cell in global memory rounds once per atomic, and this many keep the error below 1e-5.
-// Threads that merge runs spare a crowded bin some of them, and a cache most.
-constexpr int64_t kMaxNarrowLength = int64_t{1} << 18;
-constexpr int64_t kMaxMergedNarrowLength = int64_t{1} << 19;
-constexpr int64_t kMaxCachedNarrowLength = int64_t{1} << 24;
-constexpr int64_t kCellsPerReachedOne = 16;
+// Atomics on one address take turns. With more atomics a row than this, even one bin's queue is
+// only a few times as long as the work.
+constexpr int64_t kMaxCombinedWidth = 255;
 constexpr int64_t kMinSlabBytes = 256;  // With less, too many groups wait for a wave's longest.
 constexpr int64_t kReadsWorthSlabs = 4;
 constexpr int64_t kWindowBytes = 12 << 20;  // of a gather's table
@@ -60,8 +53,7 @@ std::optional<PartitionShape> fit_partition(const Scatter& call, const DeviceLim
                                  limits.shared_bytes);
   // A cache must have a few tiles to pay for its sample, and leave room for the processor's other
   // block.
-  if (is_float(call.target.type) && !is_extreme(call.reduce) &&
-      shape.tiles >= 8 * int64_t{limits.processors}) {
+  if (sums_floats(call) && shape.tiles >= 8 * int64_t{limits.processors}) {
     shape.cache = table_for_window(call, kHotBins, shape.threads, shape.quota, kCacheSharedBytes);
     if (shape.shared_bytes() * kMaxTableThreads / shape.threads > limits.shared_bytes)
       shape.cache = {};
@@ -69,56 +61,45 @@ std::optional<PartitionShape> fit_partition(const Scatter& call, const DeviceLim
   return shape;
 }
 
-GlobalShape fit_global(const Scatter& call) {
+CellsShape fit_cells(const Scatter& call, int cell_bytes, int64_t atomics_per_row) {
   const Layout& layout = call.layout;
   const int target_bytes = width_of(call.target.type);
-  GlobalShape shape = {};
-  shape.fits_32_bits = layout.fits_32_bits() && !Numbers::need_64_bits(layout.cells());
+  CellsShape shape = {};
   shape.is_flat = layout.has_flat_target();
-  shape.caches = layout.inner.size.value() <= kMaxCachedWidth;
-  const bool needs_room =
-      is_float(call.target.type)
-          ? layout.length() > (shape.caches ? kMaxCachedNarrowLength : kMaxMergedNarrowLength)
-          : call.reduce == Reduce::kMean;
-  shape.is_wide = !shape.fits_32_bits || target_bytes == 8 || needs_room;
-  shape.cell_bytes = needs_64_bits(call) || (shape.is_wide && !is_extreme(call.reduce)) ? 8 : 4;
-  shape.takes_planes_in_turn =
-      layout.outer.rank() > 0 && real(layout.cells()) * shape.cell_bytes > kCacheBytes;
-  if (call.initial == Initial::kNothing) {
-    shape.is_plain = shape.is_flat && !call.needs_counts();
-    if (shape.is_flat && shape.cell_bytes == target_bytes) shape.cells = Cells::kInTarget;
-  } else if (!call.needs_counts() && layout.entries() < layout.cells() / kCellsPerReachedOne) {
-    shape.cells = Cells::kReached;
-  }
-  shape.finishes =
-      shape.cells != Cells::kInTarget || is_extreme(call.reduce) || call.reduce == Reduce::kMean;
+  const bool is_new_and_flat = call.initial == Initial::kNothing && shape.is_flat;
+  shape.is_direct = is_new_and_flat && cell_bytes == target_bytes;
+  shape.finishes_packs =
+      is_new_and_flat && !call.needs_counts() && is_float(call.target.type) && target_bytes < 8;
+  shape.combines = layout.length() > kMaxFloatAdditions && atomics_per_row <= kMaxCombinedWidth;
   return shape;
 }
 
-// Copies thin out the queue at a crowded bin, while they stay in the cache and cost little to clear
-// and merge.
+// A product has no atomic, and a crowd's compare-and-swaps would nearly all fail.
+std::optional<GlobalShape> fit_global(const Scatter& call) {
+  if (multiplies(call.reduce)) return std::nullopt;
+  const Layout& layout = call.layout;
+  const bool fits_32_bits = layout.fits_32_bits() && !Numbers::need_64_bits(layout.cells());
+  const bool is_wide = !fits_32_bits || width_of(call.target.type) == 8 || sums_floats(call) ||
+                       call.reduce == Reduce::kMean;
+  const int cell_bytes = needs_64_bits(call) || (is_wide && !is_extreme(call.reduce)) ? 8 : 4;
+  const CellsShape cells = fit_cells(call, cell_bytes, layout.inner.size.value());
+  const bool takes_planes_in_turn =
+      layout.outer.rank() > 0 && real(layout.cells()) * cell_bytes > kCacheBytes;
+  const bool finishes = !cells.is_direct || is_extreme(call.reduce) || call.reduce == Reduce::kMean;
+  return GlobalShape{cells, fits_32_bits, is_wide, takes_planes_in_turn, finishes, cell_bytes};
+}
+
 std::optional<VectorShape> fit_vector(const Scatter& call) {
   const Layout& layout = call.layout;
-  const bool is_float_sum = is_float(call.values.type) && !needs_64_bits(call) &&
-                            !is_extreme(call.reduce) && !multiplies(call.reduce);
-  if (!is_float_sum || !layout.fits_32_bits() || layout.inner.rank() != 1 ||
+  if (!sums_floats(call) || !is_float(call.values.type) || width_of(call.target.type) == 8 ||
+      !layout.fits_32_bits() || Numbers::need_64_bits(layout.cells()) || layout.inner.rank() != 1 ||
       layout.axes[layout.inner.begin].moves_index()) {
     return std::nullopt;
   }
-  int64_t copies =
-      std::min<int64_t>(ceil_power_of_two(div_ceil(layout.length(), kRowsPerCopy)), kMaxCopies);
-  const int64_t spills = div_ceil(copies, kCopiesPerSpill);
-  while (copies < kMaxCopies && real(copies * layout.cells()) * 16 < kCacheBytes &&
-         32 * copies * layout.bins.value() < layout.length()) {
-    copies *= 2;
-  }
-  const bool may_crowd = layout.length() > copies * kMaxNarrowLength;
-  return VectorShape{static_cast<int>(copies), may_crowd ? static_cast<int>(spills) : 0};
-}
-
-bool fits_direct_vectors(const Layout& layout, const GlobalShape& global) {
-  return !global.is_wide && global.cells != Cells::kReached &&
-         layout.length() <= kMaxNarrowLength && layout.inner.size.value() % kValuePack == 0;
+  const int64_t inner = layout.inner.size.value();
+  VectorShape shape = {fit_cells(call, sizeof(float), div_ceil<int64_t>(inner, kValuePack))};
+  if (inner % kValuePack != 0) shape.is_direct = shape.finishes_packs = false;
+  return shape;
 }
 
 }  // namespace
@@ -140,9 +121,9 @@ Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Str
     if (table && offer(Strategy::kTable, costs.of(*table))) choice.table = *table;
   };
   offer_table(Walk::kWhole);
-  if (!call.needs_fixed_order()) {
-    choice.global = fit_global(call);
-    offer(Strategy::kGlobal, costs.of(choice.global));
+  if (const auto global = call.needs_fixed_order() ? std::nullopt : fit_global(call)) {
+    choice.global = *global;
+    offer(Strategy::kGlobal, costs.of(*global));
   }
   // A small call cannot spare the time to look at them all.
   if (lowest <= Costs::of_two_launches()) return choice;
@@ -154,18 +135,10 @@ Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Str
     offer(Strategy::kPartition, costs.of(*partition));
   }
   if (const auto vector = fit_vector(call)) {
-    const auto offer_vector = [&](const VectorShape& shape) {
-      if (offer(Strategy::kVector, costs.of(shape, choice.global))) choice.vector = shape;
-    };
-    offer_vector(*vector);
-    if (fits_direct_vectors(call.layout, choice.global)) offer_vector({1, 0, /*is_direct=*/true});
+    choice.vector = *vector;
+    offer(Strategy::kVector, costs.of(*vector));
   }
   return choice;
-}
-
-const char* name_of(const GlobalShape& shape) {
-  static constexpr const char* kNames[] = {"global", "global/direct", "global/sparse"};
-  return kNames[static_cast<int>(shape.cells)];
 }
 
 // Short chunks balance better, and long ones need fewer launches and states. The groups of narrow

@@ -33,30 +33,23 @@ struct PartitionShape {
   }
 };
 
-// Where the cells of Strategy::kGlobal lie.
-enum class Cells : std::uint8_t {
-  kApart,     // In a workspace.
-  kInTarget,  // A new target holds them, and they may be the result as they stand.
-  kReached,   // In a workspace, of which only those that an entry reaches are cleared and finished.
+// What the strategies with atomics in global memory share.
+struct CellsShape {
+  bool is_direct;  // Whether a new target holds the cells itself.
+  bool is_flat;
+  bool finishes_packs;  // Whether a bin's result is just its total, in a flat target of floats.
+  bool combines;        // Whether a block merges its entries of one place before they go to memory.
 };
 
-struct GlobalShape {
-  Cells cells;
+struct GlobalShape : CellsShape {
   bool fits_32_bits;
-  bool is_wide;  // Whether they are those of the reducer's Wide twin.
-  bool is_flat;
-  bool is_plain;  // Whether the target is flat and new, and a bin's result is just its total.
-  bool caches;
+  bool is_wide;               // Whether the cells are those of the reducer's Wide twin.
   bool takes_planes_in_turn;  // By short blocks, since L2 would not hold all outer slices' cells.
   bool finishes;
   int cell_bytes;
 };
 
-struct VectorShape {
-  int copies = 1;          // A power of two, like the next unless it is 0.
-  int spills = 0;          // More copies, which take the sums of crowded bins.
-  bool is_direct = false;  // Whether the one copy lies, and is finished, as the GlobalShape says.
-};
+struct VectorShape : CellsShape {};
 
 struct Choice {
   Strategy strategy = Strategy::kGrouped;
@@ -67,7 +60,10 @@ struct Choice {
 };
 
 Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Strategy> forced);
-const char* name_of(const GlobalShape& shape);
+// Whether a grouping lists only the bins that entries reach. A new target is then cleared first.
+inline bool groups_sparsely(const Scatter& call) {
+  return call.reaches_few_bins() && (call.initial != Initial::kNothing || !multiplies(call.reduce));
+}
 // Whether a row is one run of memory, in the values and in the target.
 inline bool has_dense_rows(const Layout& layout) {
   if (layout.inner.rank() != 1) return layout.inner.rank() == 0;

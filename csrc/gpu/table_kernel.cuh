@@ -20,8 +20,9 @@ struct Share {
 
   // Blocks that read the same memory are neighbours, so that they meet in the L2 cache.
   // Knowing that there is only one column saves the hot loop a few registers.
-  TILEOPS_DEVICE Share(const Layout& layout, const TableShape& shape, bool has_one_column) {
-    const auto window = shape.windows.divide(tileops::block_idx_x());
+  TILEOPS_DEVICE Share(const Layout& layout, const TableShape& shape, int64_t block,
+                       bool has_one_column) {
+    const auto window = shape.windows.divide(block);
     const auto tile = shape.tiles.divide(window.quotient);
     const auto slice = shape.splits.divide(tile.quotient);
     outer = slice.quotient;
@@ -70,7 +71,7 @@ TILEOPS_DEVICE void add_share(const Scatter& call, const TableShape& shape, Redu
   for (int64_t loose = share.begin + share.lane; loose < share.end - packed_count;
        loose += share.lanes) {
     const Point point = share.at(loose < packed.begin ? loose : loose + packed_count);
-    const uint32_t bin[] = {static_cast<uint32_t>(call.layout.bin_at(point))};
+    uint32_t bin[] = {static_cast<uint32_t>(call.layout.bin_at(point))};
     typename Reducer::Cell cell[] = {cell_at(call, reducer, point)};
     table.add(bin, cell);
   }
@@ -80,6 +81,12 @@ TILEOPS_DEVICE void add_share(const Scatter& call, const TableShape& shape, Redu
   int step = share.lane * kPack;
   TILEOPS_NO_UNROLL
   for (; step + (kDepth - 1) * gap < packed_count; step += kDepth * gap) {
+    // Wide cells leave registers for too few loads in flight. Neighbouring lanes share a cache
+    // line, so each asks the L2 cache for one pack of the next batch.
+    if constexpr (sizeof(typename Reducer::Cell) == 8 && kPack > 1) {
+      const int ahead = step + (kDepth + tileops::thread_idx_x() % kDepth) * gap;
+      if (ahead < packed_count) reader.prefetch(ahead);
+    }
     reader.template read<kDepth>(step, gap, table);
   }
   TILEOPS_NO_UNROLL
@@ -89,17 +96,19 @@ TILEOPS_DEVICE void add_share(const Scatter& call, const TableShape& shape, Redu
 // `partials` is [split, outer, bin, inner].
 template <class Reducer, class Reader>
 __global__ void __launch_bounds__(kMaxTableThreads, 1)
-    table_kernel(const TILEOPS_GRID_CONSTANT Scatter call,
+    table_kernel(int64_t first_block, const TILEOPS_GRID_CONSTANT Scatter call,
                  const TILEOPS_GRID_CONSTANT TableShape shape, Reducer reducer,
-                 typename Reducer::Cell* partials, ErrorSink errors) {
+                 typename Reducer::Cell* partials, double* spill_sums, ErrorSink errors) {
   const Layout& layout = call.layout;
-  const Share share(layout, shape, Reader::kPack > 1);
+  const Share share(layout, shape, first_block + tileops::block_idx_x(), Reader::kPack > 1);
   const int64_t bins = layout.bins.value();
 
-  Table<Reducer> table(shape, reducer, share.first_bin);
+  Table<Reducer> table(shape, reducer, share.first_bin, spill_sums);
   table.prepare([&] {
+    // At random, so that no period in the index hides a crowded bin.
     const auto length = static_cast<uint32_t>(share.end - share.begin);
-    const int64_t step = share.begin + tileops::thread_idx_x() * length / shape.threads;
+    const int64_t step =
+        share.begin + tileops::mul_hi(scrambled(~static_cast<uint32_t>(own_item(0))), length);
     return share.has_column(layout) ? static_cast<uint32_t>(layout.bin_at(share.at(step)))
                                     : kNoTableBin;
   });
@@ -125,10 +134,13 @@ Partials reduce_in_tables(const Scatter& call, const TableShape& shape, Reducer 
                        ? nullptr
                        : context.allocate<typename Reducer::Cell>(splits * call.layout.cells());
   const Launcher launcher(context);
-  launcher.run(table_kernel<Reducer, Reader>, shape.blocks(call.layout), shape.threads,
-               shape.shared_bytes, call, shape, reducer, partials,
-               launcher.errors(call.report_bad_index));
-  return {partials, splits, call.layout.inner.size.value()};
+  launch_with_spills(shape, shape.blocks(call.layout), context,
+                     [&](int64_t first, int64_t blocks, double* spill_sums) {
+                       launcher.run(table_kernel<Reducer, Reader>, blocks, shape.threads,
+                                    shape.shared_bytes, first, call, shape, reducer, partials,
+                                    spill_sums, launcher.errors(call.report_bad_index));
+                     });
+  return {partials, splits};
 }
 
 }  // namespace torch_tileops::gpu

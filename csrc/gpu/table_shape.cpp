@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/accuracy.h"
 #include "core/reducers.h"
 
 namespace torch_tileops::gpu {
@@ -18,8 +19,8 @@ using tileops::div_ceil;
 constexpr int kMaxTile = 64;
 // A narrower tile would waste most of each 32-byte sector that it reads.
 constexpr int kMinTile = 8;
-// Each window reads every entry again. Four cover 32,000 float64 bins in 64 KB.
-constexpr int kMaxWindows = 4;
+// Each window reads every entry again. With more, a partition is faster.
+constexpr int kMaxWindows = 5;
 // Shared memory comes out of the L1 cache, which the loads in flight need too.
 constexpr int kSparePercent = 60;
 // Doing without atomics is worth more of it.
@@ -28,6 +29,7 @@ constexpr int kPrivatePercent = 90;
 constexpr int kMaxSharedSlots = 256;
 // A bin is hot if it draws slots / kHotShare of the entries. Rows are numbered in a byte.
 constexpr int kHotShare = 256;
+constexpr int kMinHotRows = 96;
 constexpr int64_t kEntriesWorthASplit = 8192;
 constexpr int kSmallBlockThreads = 256;
 constexpr int kMinWholeWalkTile = 4;
@@ -101,37 +103,60 @@ bool bears_crowds(const Scatter& call) {
   return call.values.data == nullptr || is_extreme(call.reduce);
 }
 
-// Spends the shared memory that one copy of the table leaves over on keeping threads apart.
-void add_copies(TableShape& shape, const Scatter& call, int cell_bytes, int shared_bytes) {
-  const int64_t block_entries = shape.split_length * shape.tile();
-  const auto bytes_with = [&](int64_t slots) { return (shape.rows + 1) * slots * cell_bytes; };
-  const auto fits = [&](int slots, int64_t bytes) {
-    return bytes_with(slots) <= bytes && int64_t{shape.rows} * slots <= 2 * block_entries;
-  };
-  const int64_t spare_bytes = int64_t{shared_bytes} * kSparePercent / 100;
-  const int max_slots = bears_crowds(call) ? kBanks : kMaxSharedSlots;
+// Whether a cell with so many `slots` could take more additions than a float32 may. Only a walk's
+// steps are dealt out evenly.
+bool outgrows_floats(const TableShape& shape, const Scatter& call, int slots, bool walks) {
+  if (!sums_floats(call) || needs_64_bits(call)) return false;
+  const int lanes = shape.threads / shape.tile();
+  const int pack = shape.reading == Reading::kPacked ? kValuePack : 1;
+  // The steps before the first pack and after the last come on top.
+  const int64_t of_thread =
+      div_ceil<int64_t>(shape.split_length, int64_t{lanes} * pack) * pack + (pack > 1);
+  const int64_t additions = std::min(of_thread * (shape.threads / slots), call.layout.length());
+  return !walks || additions > max_float_additions(call);
+}
 
-  const int64_t private_bytes = int64_t{shared_bytes} * kPrivatePercent / 100;
+// Spends the shared memory that one copy of the table leaves over on keeping threads apart.
+void add_copies(TableShape& shape, const Scatter& call, int cell_bytes, int shared_bytes,
+                bool walks) {
+  const int64_t block_entries = shape.split_length * shape.tile();
+  const auto has_room = [&](int64_t slots, int percent) {
+    const bool is_wide =
+        slots == shape.threads && outgrows_floats(shape, call, shape.threads, walks);
+    return (shape.rows + 1) * slots * cell_bytes << is_wide <=
+           int64_t{shared_bytes} * percent / 100;
+  };
+  const auto fits = [&](int slots, int percent) {
+    return has_room(slots, percent) && int64_t{shape.rows} * slots <= 2 * block_entries;
+  };
 
   shape.slots = shape.tile();
   if (call.needs_fixed_order()) {
-    while (shape.threads > kMinPrivateThreads && !fits(shape.threads, private_bytes))
+    while (shape.threads > kMinPrivateThreads && !fits(shape.threads, kPrivatePercent))
       shape.threads /= 2;
-    if (bytes_with(shape.threads) <= private_bytes) shape.slots = shape.threads;
-    return;
+    if (has_room(shape.threads, kPrivatePercent)) shape.slots = shape.threads;
+  } else {
+    if (shape.reading != Reading::kCounted && fits(shape.threads, kPrivatePercent))
+      shape.slots = shape.threads;
+    const int max_slots = bears_crowds(call) ? kBanks : kMaxSharedSlots;
+    while (shape.slots < max_slots && fits(2 * shape.slots, kSparePercent)) shape.slots *= 2;
   }
-  if (shape.reading != Reading::kCounted && fits(shape.threads, private_bytes)) {
-    shape.slots = shape.threads;
+  if (!outgrows_floats(shape, call, shape.slots, walks)) return;
+  if (shape.is_private()) {
+    shape.wide_shift = 1;
+  } else {
+    shape.spill_states = div_ceil(shape.rows * shape.tile(), kSpillsPerState);
   }
-  while (shape.slots < max_slots && fits(2 * shape.slots, spare_bytes)) shape.slots *= 2;
 }
 
 // Sets what is left aside for crowded bins, if the slots are too few to bear them, and sums up.
 void add_hot_rows(TableShape& shape, const Scatter& call, int cell_bytes, int shared_bytes) {
-  shape.row_bytes = shape.slots * cell_bytes;
-  shape.regular_cells = (shape.rows + 1) * shape.slots + kBanks;
-  const int regular_bytes = shape.regular_cells * cell_bytes + int{sizeof(TableFlags)};
-  const int map_bytes = shape.rows + 1;
+  shape.slot_shift = __builtin_ctz(shape.slots);
+  shape.row_bytes = shape.slots * cell_bytes << shape.wide_shift;
+  shape.regular_cells = ((shape.rows + 1) * shape.slots << shape.wide_shift) + kBanks;
+  const int regular_bytes = shape.regular_cells * cell_bytes + int{sizeof(TableFlags)} +
+                            shape.spill_states * int{sizeof(uint32_t)};
+  const int map_bytes = shape.rows + kBanks;
   if (!bears_crowds(call) && shape.slots < kBanks) {
     const int room = (shared_bytes - regular_bytes - map_bytes) / (kBanks * cell_bytes);
     shape.hot_rows = std::clamp(room, 0, kHotShare / shape.slots - 1);
@@ -148,8 +173,13 @@ std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& 
   const int64_t bins = layout.bins.value();
   const int64_t inner = layout.inner.size.value();
   const int cell_bytes = needs_64_bits(call) ? 8 : 4;
+  const int64_t reserved = int64_t{sizeof(TableFlags)} + limits.shared_bytes / kSpillsPerState + 4;
+  // Without an instruction, crowded bins need hot rows. So some of those, and their map, must fit.
   const int64_t capacity =
-      (limits.shared_bytes - int64_t{sizeof(TableFlags)}) / cell_bytes - kBanks;
+      combines_natively(call)
+          ? (limits.shared_bytes - reserved) / cell_bytes - kBanks
+          : (limits.shared_bytes - reserved - (kMinHotRows + 2) * kBanks * cell_bytes) /
+                (cell_bytes + 1);
   if (bins == 0 || bins >= capacity * kMaxWindows ||
       (walk == Walk::kWhole && layout.length() > kMaxEntriesPerNarrowCell))
     return std::nullopt;
@@ -184,9 +214,11 @@ std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& 
   shape.split_length = div_ceil(div_ceil(layout.length(), splits), granule) * granule;
   shape.splits = Divisor(div_ceil(layout.length(), shape.split_length));
   if (shape.blocks(layout) > kMaxGridThreads / shape.threads) return std::nullopt;
-  add_copies(shape, call, cell_bytes, limits.shared_bytes);
+  add_copies(shape, call, cell_bytes, limits.shared_bytes, /*walks=*/true);
   if (call.needs_fixed_order() && !shape.is_private()) return std::nullopt;
   add_hot_rows(shape, call, cell_bytes, limits.shared_bytes);
+  // A tile as wide as the block is private even where its wide cells have no room.
+  if (shape.shared_bytes > limits.shared_bytes) return std::nullopt;
   return shape;
 }
 
@@ -196,7 +228,7 @@ TableShape table_for_window(const Scatter& call, int window, int threads, int64_
   shape.threads = threads;
   shape.rows = window;
   shape.split_length = entries;
-  add_copies(shape, call, sizeof(uint32_t), shared_bytes);
+  add_copies(shape, call, sizeof(uint32_t), shared_bytes, /*walks=*/false);
   add_hot_rows(shape, call, sizeof(uint32_t), shared_bytes);
   return shape;
 }

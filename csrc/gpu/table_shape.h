@@ -20,10 +20,18 @@ inline constexpr int kCountPackBytes = 16;
 inline constexpr int kMaxTableThreads = 1024;
 inline constexpr int kBanks = 32;  // of shared memory, at either wave width
 
+// Of a table's float64 sums: how many are cleared together, and how many one word keeps track of.
+inline constexpr int kSpillsPerLine = 4;
+inline constexpr int kSpillsPerState = 16 * kSpillsPerLine;
+
 // Whether every GPU has an instruction that combines a reducer's cells in shared memory.
 template <class Reducer>
 inline constexpr bool kHasSharedAtomic = std::is_same_v<Reducer, Sum<std::int32_t>> ||
                                          std::is_same_v<Reducer, Extreme<typename Reducer::Value>>;
+
+inline bool combines_natively(const Scatter& call) {
+  return with_reducer(call, [](auto reducer) { return kHasSharedAtomic<decltype(reducer)>; });
+}
 
 // How the blocks of a table strategy divide a scatter. A block takes one outer slice, a tile of
 // inner columns, a window of bins and a split of the walk, and reduces them in shared memory.
@@ -33,11 +41,16 @@ struct TableShape {
   int threads;
   int tile_shift;     // log2 of the columns in a tile
   int slots;          // Cells per bin, a power of two. Thread t uses slot t % slots.
+  int slot_shift;     // Its log2.
   int row_bytes;      // Of those slots.
   int rows;           // Bins in a window.
   int hot_rows;       // How many crowded bins can get kBanks slots more.
   int regular_cells;  // Those rows, one for entries with no bin in the window, and kBanks idle.
   int cells;          // With the hot rows.
+  // Where a float32 cell could take too many additions, a private one is a float64, which counts as
+  // two cells. Shared ones are spilled.
+  int wide_shift;
+  int spill_states;
   int shared_bytes;
   Divisor windows, tiles, splits;
   int64_t split_length;
@@ -50,9 +63,12 @@ struct TableShape {
   TILEOPS_HOST_DEVICE bool finishes() const { return splits.value() == 1; }
   // Then no two threads share a cell, and none needs an atomic.
   TILEOPS_HOST_DEVICE bool is_private() const { return slots == threads; }
+  TILEOPS_HOST_DEVICE bool spills() const { return spill_states > 0; }
+  TILEOPS_HOST_DEVICE int spill_sums() const { return spill_states * kSpillsPerState; }
 };
 
-// What follows a table's cells in shared memory, ahead of one byte per row if it has hot rows.
+// What follows a table's cells in shared memory, ahead of its spills' states, and of one byte per
+// row if it has hot rows.
 struct TableFlags {
   uint32_t hot_rows_taken;
   uint32_t met_bad_index;

@@ -14,6 +14,7 @@ constexpr int kPack = 4;
 constexpr int kPacksInFlight = 4;
 // Sorted tiles to a thread. Each chunk costs one more atomic, and one thread's serial loads.
 constexpr int kChunk = 32;
+constexpr int64_t kMaxAtomicsPerPlace = 8;  // in one launch, of those that loop
 
 template <class T>
 using Pack = Tile<T, kPack>;
@@ -69,17 +70,27 @@ struct PackAt {
 };
 
 template <class Word>
-TILEOPS_DEVICE bool try_vector_add(const Algebra<Word>& algebra, void* target, int64_t offset,
-                                   int64_t stride, const Pack<Word>& cells,
-                                   const Pack<bool>& mask) {
+TILEOPS_DEVICE bool try_float_add(const Algebra<Word>& algebra, void* target, int64_t offset,
+                                  int64_t stride, const Pack<Word>& cells, const Pack<bool>& mask) {
   if (sizeof(Word) != 4 || algebra.rule() != Rule::kFloatSum) return false;
   const auto add_as = [&](auto type) {
     using T = decltype(type);
     T* first = static_cast<T*>(target) + offset;
     const auto values = tileops::map(
         [](Word cell) { return T(bit_cast<float>(static_cast<uint32_t>(cell))); }, cells);
-    return is_one_access(first, stride, mask) &&
-           tileops::vendor::try_add_four(first, values.elements);
+    if constexpr (std::is_same_v<T, float>) {  // whose instruction would lose subnormal numbers
+      if (any(tileops::map([](float x) { return tileops::detail::is_tiny(x); }, values)))
+        return false;
+    }
+    if (is_one_access(first, stride, mask) && tileops::vendor::try_add_four(first, values.elements))
+      return true;
+    // The GPU has the instruction for all of them or for none.
+    bool is_done = sizeof(T) == 2;
+    TILEOPS_UNROLL
+    for (int i = 0; i < kPack; ++i)
+      is_done =
+          is_done && (!mask[i] || tileops::vendor::try_add_half(first + i * stride, values[i]));
+    return is_done;
   };
   const DType type = algebra.operation().type;
   if (type == DType::kFloat32) return add_as(float{});
@@ -93,7 +104,7 @@ TILEOPS_DEVICE void apply_pack(const TileAtomic& call, const Algebra<Word>& alge
   const Pack<bool> inside = at.within(line.begin, line.end);
   const int64_t stride = call.space.target_stride();
   const int64_t offset = line.target_offset + at.column * stride;
-  if (try_vector_add(algebra, call.target, offset, stride, cells, inside)) return;
+  if (try_float_add(algebra, call.target, offset, stride, cells, inside)) return;
   apply(algebra, call.target, Pack<int64_t>::iota() * stride + offset, cells, inside);
 }
 
@@ -140,12 +151,21 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
   for_each_item(pairs.count, [&](int64_t tile) { pairs.put(tile, space.place_of(tile)); });
 }
 
+// The total of each chunk's last run, but for the last chunk. If there are any, they are reduced
+// like tiles once more, so that a place meets only one atomic on each level, however crowded it is.
+template <class Word>
+struct Tails {
+  Pack<Word>* cells = nullptr;  // [chunk, pack]
+  int64_t count = 0;
+  int64_t stride = kChunk;  // How many tiles each stands for.
+};
+
 // For a fixed order, a chunk takes the runs that begin in it to their ends, and a launch takes only
 // places of one `colour`. Each element then meets one atomic a launch.
 template <class Word>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
     sorted_tiles_kernel(const TILEOPS_GRID_CONSTANT TileAtomic call, Algebra<Word> algebra,
-                        Packs packs, KeyedPositions sorted, int64_t colour) {
+                        Packs packs, KeyedPositions sorted, int64_t colour, Tails<Word> tails) {
   const int64_t chunks = (sorted.count + kChunk - 1) / kChunk;
   for_each_item(chunks * packs.per_tile, [&](int64_t item) {
     const PackAt at(packs, item);
@@ -177,7 +197,38 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
           next += tiles[i] >= 0;
         }
       } while (next < reach && sorted.keys[next] == place);
-      apply_pack(call, algebra, place, at, total);
+      if (next == end && at.tile < tails.count) {
+        tails.cells[item] = total;
+      } else {
+        apply_pack(call, algebra, place, at, total);
+      }
+    }
+  });
+}
+
+template <class Word>
+__global__ void __launch_bounds__(Launcher::kLoopThreads)
+    tails_kernel(const TILEOPS_GRID_CONSTANT TileAtomic call, Algebra<Word> algebra, Packs packs,
+                 KeyedPositions sorted, Tails<Word> below, Tails<Word> tails) {
+  const int64_t chunks = (below.count + kChunk - 1) / kChunk;
+  const auto place_of = [&](int64_t tail) { return sorted.keys[(tail + 1) * below.stride - 1]; };
+  for_each_item(chunks * packs.per_tile, [&](int64_t item) {
+    const PackAt at(packs, item);
+    const Range own = piece<int64_t>(below.count, kChunk, at.tile);
+    const Pack<Word>* cells = below.cells + (item - at.tile * packs.per_tile);
+    auto total = Pack<Word>::full(algebra.identity());
+    for (int64_t tail = own.begin; tail < own.end; ++tail) {
+      const int64_t place = place_of(tail);
+      if (place == sorted.highest_key) return;
+      total = algebra(total, cells[tail * packs.per_tile]);
+      const bool is_last = tail + 1 == own.end;
+      if (!is_last && place_of(tail + 1) == place) continue;
+      if (is_last && at.tile < tails.count) {
+        tails.cells[item] = total;
+      } else {
+        apply_pack(call, algebra, place, at, total);
+      }
+      total = total.full(algebra.identity());
     }
   });
 }
@@ -218,11 +269,26 @@ void update_with(const Algebra<Word>& algebra, const TileAtomic& call, bool sort
   KeyedPositions pairs(space.tiles(), space.places(), context);
   launcher.run_over(pairs.count, key_tiles_kernel, space, pairs);
   pairs.sort(context);
-  const int64_t items = tileops::div_ceil<int64_t>(pairs.count, kChunk) * packs.per_tile;
+  const auto items_for = [&](int64_t count) {
+    return tileops::div_ceil<int64_t>(count, kChunk) * packs.per_tile;
+  };
+  // All levels are allocated before the target changes. The last is empty.
+  std::vector<Tails<Word>> levels(1);
+  const bool has_tails = fails_in_crowds(call.operation) && !call.is_ordered;
+  for (int64_t count = pairs.count; has_tails && count > kMaxAtomicsPerPlace * kChunk;) {
+    Tails<Word>& tails = levels.back();
+    count = tails.count = (count - 1) / kChunk;
+    tails.cells = context.allocate<Pack<Word>>(count * packs.per_tile);
+    levels.push_back({nullptr, 0, tails.stride * kChunk});
+  }
   const int64_t colours = call.is_ordered ? space.colours() : 1;
   for (int64_t colour = 0; colour < colours; ++colour) {
-    launcher.run_over(items, sorted_tiles_kernel<Word>, call, algebra, packs, pairs,
-                      colours > 1 ? colour : -1);
+    launcher.run_over(items_for(pairs.count), sorted_tiles_kernel<Word>, call, algebra, packs,
+                      pairs, colours > 1 ? colour : -1, levels[0]);
+  }
+  for (std::size_t level = 1; level < levels.size(); ++level) {
+    launcher.run_over(items_for(levels[level - 1].count), tails_kernel<Word>, call, algebra, packs,
+                      pairs, levels[level - 1], levels[level]);
   }
 }
 

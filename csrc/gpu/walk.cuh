@@ -28,6 +28,13 @@ TILEOPS_DEVICE bool any(const Mask<kCount>& mask) {
   return is_set;
 }
 
+// Takes a tile past a loop that is not unrolled. A run-time index would move it out of its
+// registers.
+template <class T, int kCount>
+TILEOPS_DEVICE void rotate(Tile<T, kCount>& tile) {
+  tile = tile.generate([&](int lane) { return tile[(lane + 1) % kCount]; });
+}
+
 inline bool takes_at_once(const Layout& layout, int steps) {
   return layout.fits_32_bits() && (steps <= kMaxStepsOverAxes || layout.walk.rank() == 1);
 }

@@ -2,7 +2,7 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/util/safe_numerics.h>
 #include <sys/mman.h>
 
@@ -30,37 +30,45 @@ void ask_for_huge_pages(void* data, std::size_t bytes) {
   madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // Only advice, so it may fail.
 }
 
+// c10::GetAllocator does not follow a switch to a pluggable allocator.
+c10::Allocator* allocator_of(c10::Device device) {
+  return device.is_cuda() ? at::detail::getCUDAHooks().getCUDADeviceAllocator()
+                          : c10::GetAllocator(device.type());
+}
+
 }  // namespace
 
 CallContext::CallContext(Place place, c10::Device device)
-    : backend_(backend_for(place)), device_(device) {
+    : backend_(backend_for(place)), device_(device), allocator_(allocator_of(device)) {
   if (device_.is_cpu() && place == Place::kGpu) {
     backend_.require_device();
     C10_THROW_ERROR(ValueError, "a GPU kernel needs its tensors on a GPU, but they are on the CPU");
   }
-  if (!device_.is_cpu()) {
-    guard_.reset_device(device_);
-    stream_ = c10::impl::VirtualGuardImpl(device_.type()).getStream(device_).native_handle();
-  }
-  if (DeferredErrors* errors = backend_.deferred_errors()) raise_pending(*errors, *this);
+  if (!device_.is_cpu()) guard_.reset_device(device_);
+  stream_ = current_stream(device_);
+  DeferredErrors* errors = backend_.deferred_errors();
+  is_capturing_ = errors != nullptr && errors->is_capturing(stream_);
+  if (errors == nullptr || is_capturing_) return;
+  mailbox_ = own_mailbox();
+  if (may_raise_earlier_errors()) DeferringDevice{*errors, device_}.raise_from(mailbox_);
 }
 
 at::Tensor CallContext::empty(c10::SymIntArrayRef shape, at::ScalarType type) const {
   const c10::DispatchKeySet key(c10::computeDispatchKey(type, at::kStrided, device_));
-  at::Tensor result = at::detail::empty_generic(
-      C10_AS_INTARRAYREF_SLOW(shape), c10::GetAllocator(device_.type()), key, type, std::nullopt);
+  at::Tensor result = at::detail::empty_generic(C10_AS_INTARRAYREF_SLOW(shape), allocator_, key,
+                                                type, std::nullopt);
   if (device_.is_cpu()) ask_for_huge_pages(result.mutable_data_ptr(), result.nbytes());
   return result;
 }
 
 void CallContext::record(const Outcome& outcome) const {
   latest_strategy = outcome.strategy;
-  if (backend_.deferred_errors() != nullptr) report_uncollected_at_exit();
+  if (backend_.deferred_errors() != nullptr) fail_at_exit_if_uncollected();
 }
 
 void CallContext::raise_if_found(const std::optional<BadIndex>& fault) const {
   raise_if(fault, Origin::kThisCall);
-  if (backend_.deferred_errors() != nullptr) report_uncollected_at_exit();
+  if (backend_.deferred_errors() != nullptr) fail_at_exit_if_uncollected();
 }
 
 bool CallContext::if_errors_are_synchronous(const std::function<void()>& check) const {
@@ -68,10 +76,13 @@ bool CallContext::if_errors_are_synchronous(const std::function<void()>& check) 
   if (errors == nullptr) return false;
   const char* setting = std::getenv("TORCH_TILEOPS_SYNC");
   const bool is_wanted = setting != nullptr && *setting != '\0' && std::string_view(setting) != "0";
-  if (!is_wanted || errors->is_capturing(stream_)) return false;
-  raise_if(errors->collect(device()), Origin::kEarlierCall);
+  if (!is_wanted || is_capturing_) return false;
+  const DeferringDevice gpu = {*errors, device_};
+  gpu.wait_for_own_stream();
+  gpu.raise_arrived();
   check();
-  raise_if(errors->collect(device()), Origin::kThisCall);
+  gpu.wait_for_own_stream();
+  gpu.raise_from(mailbox_, Origin::kThisCall);
   return true;
 }
 
@@ -99,12 +110,12 @@ std::optional<Strategy> CallContext::forced_strategy() const {
   return number < 0 ? std::nullopt : std::optional(static_cast<Strategy>(number));
 }
 
-// The caching allocator reuses memory only in stream order, so it may go back as the call returns.
+// An allocator reuses memory only in stream order, so it may go back as the call returns.
 void* CallContext::allocate_elements(int64_t count, std::size_t width) {
   uint64_t bytes = 0;
   TORCH_CHECK_VALUE(!c10::mul_overflows(static_cast<uint64_t>(count), uint64_t{width}, &bytes),
                     "dim_size needs a workspace of more than 2^64 bytes");
-  void* data = workspace_.emplace_back(c10::GetAllocator(device_.type())->allocate(bytes)).get();
+  void* data = workspace_.emplace_back(allocator_->allocate(bytes)).get();
   if (device_.is_cpu()) ask_for_huge_pages(data, bytes);
   return data;
 }

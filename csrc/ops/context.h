@@ -8,6 +8,7 @@
 
 #include "core/backend.h"
 #include "ops/backends.h"
+#include "ops/mailboxes.h"
 
 namespace torch_tileops::ops {
 
@@ -29,11 +30,14 @@ class CallContext final : public Context {
   // Runs a kernel that may find a fault, and raises that as early as is wanted.
   void run_check(const std::function<std::optional<BadIndex>()>& check) const;
 
+  void release_workspace() { workspace_.clear(); }
   void release_after(const void* memory) override;
   int threads() const override;
   void parallel(int workers, const std::function<void(int)>& work) override;
   int device() const override;
   void* stream() const override { return stream_; }
+  bool is_capturing() const override { return is_capturing_; }
+  int mailbox() const override { return mailbox_; }
   std::optional<Strategy> forced_strategy() const override;
 
  private:
@@ -42,7 +46,10 @@ class CallContext final : public Context {
   Backend& backend_;
   c10::Device device_;
   c10::OptionalDeviceGuard guard_;
+  c10::Allocator* allocator_;
   void* stream_ = nullptr;
+  bool is_capturing_ = false;
+  int mailbox_ = kSharedMailbox;
   c10::SmallVector<c10::DataPtr, 8> workspace_;
 };
 

@@ -104,7 +104,8 @@ void Jacobian::differentiate_extreme(Reduce reduce, const Tensor& entries, const
   }
   entry_factor_.mask = ties(entries, grouping_.gather(best));
   Tensor winners = grouping_.reduce(entry_factor_.mask, "sum", at::kLong);
-  if (input.defined()) winners = winners + input_factor_.mask;
+  // Not as a sum, or DTensor would divide the mask among the ranks, in float32.
+  if (input.defined()) winners = at::where(input_factor_.mask, winners + 1, winners);
   bin_factor_.over = input_factor_.over = winners.clamp_min(1);
 }
 

@@ -4,6 +4,7 @@
 
 #include "ops/arguments.h"
 #include "ops/index_errors.h"
+#include "ops/long_means.h"
 
 namespace torch_tileops::ops {
 namespace {
@@ -57,6 +58,23 @@ void Runner::scatter(const Tensor& values, const Tensor& target, Reduction reduc
     fill_as_empty(target, second, reduction);
     return check_index();
   }
+  if (reduction.reduce != Reduce::kMean)
+    return run_scatter(values, target, reduction, second, messages);
+  const int64_t longest =
+      product(c10::SymIntArrayRef(shapes_.entries).slice(shapes_.dim, shapes_.entry_axes))
+          .expect_int();
+  if (!may_overflow_cells(values, target, longest))
+    return run_scatter(values, target, reduction, second, messages);
+  reduce_long_mean(
+      values, target, reduction.initial, longest,
+      [&](const Tensor& terms, const Tensor& into, Reduce reduce, Initial initial) {
+        run_scatter(terms, into, {reduce, initial, reduction.is_deterministic}, {}, messages);
+        context_.release_workspace();
+      });
+}
+
+void Runner::run_scatter(const Tensor& values, const Tensor& target, Reduction reduction,
+                         const Tensor& second, const MessageOperands* messages) {
   Scatter call;
   if (values.defined()) call.values = buffer_of(values);
   call.target = {target.mutable_data_ptr(), kernel_type(target.scalar_type())};

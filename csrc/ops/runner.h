@@ -32,6 +32,8 @@ class Runner {
   void group(const Tensor& order, const Tensor& offsets);
 
  private:
+  void run_scatter(const Tensor& values, const Tensor& target, Reduction reduction,
+                   const Tensor& second, const MessageOperands* messages);
   void conclude(const Outcome& outcome);
 
   CallContext context_;

@@ -133,7 +133,8 @@ void run_grid(unsigned blocks, unsigned threads, int shared_bytes,
   for (unsigned block = 0; block < blocks; ++block) {
     // Exactly as much as was asked for, and full of rubbish, as on a GPU.
     std::vector<unsigned char> shared_memory(shared_bytes, 0xa5);
-    position = {{}, {block, 0, 0}, {threads, 1, 1}, {blocks, 1, 1}, shared_memory.data()};
+    position = {{},          {block, 0, 0}, {threads, 1, 1}, {blocks, 1, 1}, shared_memory.data(),
+                shared_bytes};
     run_block(threads, block % 2 == 1);
   }
   if (const char* breach = std::exchange(scheduler.first_breach, nullptr)) {

@@ -23,6 +23,7 @@ struct Dim3 {
 struct Position {
   Dim3 thread, block, threads, blocks;
   unsigned char* shared_memory;
+  int shared_bytes;
 };
 
 // What the lanes of a wave brought to a meeting.

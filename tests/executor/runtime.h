@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 
 #include "fibers.h"
 
@@ -18,13 +19,12 @@ using Stream_t = void*;
 inline constexpr int StreamNonBlocking = 1;
 
 inline constexpr auto succeed = [](auto...) { return Success; };
-inline constexpr auto GetLastError = succeed, SetDevice = succeed, DeviceSynchronize = succeed,
+inline constexpr auto GetLastError = succeed, DeviceSynchronize = succeed,
                       StreamCreateWithFlags = succeed, StreamSynchronize = succeed,
                       StreamDestroy = succeed, StreamIsCapturing = succeed,
                       ThreadExchangeStreamCaptureMode = succeed;
 
 inline const char* GetErrorString(Error_t /*error*/) { return "no error"; }
-inline Error_t GetDevice(int* device) { return succeed(*device = 0); }
 inline Error_t GetDeviceCount(int* count) { return succeed(*count = 1); }
 inline Error_t Malloc(void** memory, std::size_t bytes) {
   return succeed(*memory = std::malloc(bytes));
@@ -48,23 +48,20 @@ inline constexpr int kSortedBytesPerThread = 144;
 inline constexpr auto allocate_mapped = executor::api::Malloc;
 inline constexpr auto allow_shared_bytes = executor::api::succeed;
 
+// As on NVIDIA at wave 32, and on AMD at 64.
+inline std::optional<std::uint64_t> stream_id(void* /*stream*/) {
+  return executor::machine.wave_size == 32 ? std::optional<std::uint64_t>(0) : std::nullopt;
+}
+
 template <class... Params, class... Args>
 void enqueue(void (*kernel)(Params...), unsigned blocks, unsigned threads, int shared_bytes,
              void* /*stream*/, const Args&... args) {
   executor::run_grid(blocks, threads, shared_bytes, [&] { kernel(args...); });
 }
 
-// Blocks run one after another, so only a grid of one is resident.
-template <class Kernel, class... Args>
-bool try_enqueue_resident(Kernel kernel, unsigned blocks, const Args&... args) {
-  if (blocks == 1) enqueue(kernel, blocks, args...);
-  return blocks == 1;
-}
-
-inline void sync_grid() { executor::sync_block(); }
-
 inline constexpr auto try_enqueue_early = [](const auto&...) { return false; };
 inline void let_next_kernel_start() {}
 inline void wait_for_kernel_before() {}
+inline void prefetch(const void* /*address*/) {}
 
 }  // namespace torch_tileops::gpu::runtime

@@ -5,6 +5,7 @@
 #include <tileops/memory_model.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "fibers.h"
@@ -19,6 +20,22 @@
 #define blockDim executor::position.threads
 #define gridDim executor::position.blocks
 #define __syncthreads executor::sync_block
+#define __syncthreads_count executor::count_in_block
+
+namespace executor {
+
+inline int count_in_block(bool vote) {
+  static int votes = 0;
+  votes += vote;
+  sync_block();
+  const int count = votes;
+  sync_block();
+  if (threadIdx.x == 0) votes = 0;
+  sync_block();
+  return count;
+}
+
+}  // namespace executor
 
 namespace tileops::vendor {
 
@@ -33,6 +50,10 @@ T* settled(T* pointer) {
 }
 inline void store_once(void* address, const std::uint32_t (&words)[4]) {
   __builtin_memcpy(__builtin_assume_aligned(address, sizeof(words)), words, sizeof(words));
+}
+inline std::uint32_t clock_ticks() {
+  static std::uint32_t ticks = 0;
+  return ++ticks;
 }
 inline int wave_size() { return executor::machine.wave_size; }
 inline bool adds_any_type_in_shared_memory() { return wave_size() == 64; }
@@ -69,6 +90,16 @@ void read_first_lane(std::uint32_t (&words)[kWords]) {
   }
 }
 
+// A lane runs by itself.
+struct ActiveLanes {
+  std::uint64_t mask = std::uint64_t{1} << lane_id();
+
+  void rejoin() const {}
+  bool any(bool vote) const { return vote; }
+  std::uint64_t match(std::uint32_t /*key*/) const { return mask; }
+  std::uint32_t shuffle(std::uint32_t word, int /*lane*/) const { return word; }
+};
+
 // A fiber runs until it waits, so plain accesses are atomic.
 template <class T>
 T load(const T* word, MemoryOrder /*order*/, MemoryScope /*scope*/) {
@@ -82,13 +113,32 @@ void store(T* word, T value, MemoryOrder /*order*/, MemoryScope /*scope*/) {
   __builtin_memcpy(__builtin_assume_aligned(word, sizeof(T)), &value, sizeof(T));
 }
 
+// At wave 32 the machine is like an H100, here and below.
+inline bool flushes_float_sums(const void* word) {
+  const std::size_t byte = static_cast<const unsigned char*>(word) - dynamic_shared_memory();
+  return wave_size() == 32 && byte >= static_cast<std::size_t>(executor::position.shared_bytes);
+}
+
+template <class T>
+T sum_at(const T* word, T a, T b) {
+  if constexpr (std::is_same_v<T, float>) {
+    const auto flushed = [](float x) { return std::fpclassify(x) == FP_SUBNORMAL ? x * 0 : x; };
+    if (flushes_float_sums(word)) return flushed(flushed(a) + flushed(b));
+  }
+  if constexpr (std::is_class_v<T>) {
+    return T(float{a} + float{b});
+  } else {
+    return a + b;
+  }
+}
+
 template <AtomicOp kOp, class T>
 T fetch(T* word, T value, MemoryOrder order, MemoryScope scope) {
   const T old = load(word, order, scope);
   if constexpr (kOp == AtomicOp::kAdd && std::is_integral_v<T>) {
     __builtin_add_overflow(old, value, &value);
   } else if constexpr (kOp == AtomicOp::kAdd) {
-    value += old;
+    value = sum_at(word, old, value);
   }
   if constexpr (kOp == AtomicOp::kMin) value = std::min(old, value);
   if constexpr (kOp == AtomicOp::kMax) value = std::max(old, value);
@@ -99,14 +149,19 @@ T fetch(T* word, T value, MemoryOrder order, MemoryScope scope) {
   return old;
 }
 
-// At wave 32 the machine is like an H100.
 template <class T>
 bool try_add_four(T* first, const T (&values)[4]) {
   if (wave_size() != 32) return false;
   executor::require(reinterpret_cast<std::uintptr_t>(first) % sizeof(values) == 0,
                     "a vector atomic is not aligned");
-  for (int i = 0; i < 4; ++i) first[i] = T(float{first[i]} + float{values[i]});
+  for (int i = 0; i < 4; ++i) first[i] = sum_at(first, first[i], values[i]);
   return true;
+}
+
+template <class T>
+bool try_add_half(T* element, T value) {
+  if (wave_size() == 32) *element = sum_at(element, *element, value);
+  return wave_size() == 32;
 }
 
 template <class T>

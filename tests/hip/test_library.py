@@ -95,10 +95,15 @@ def test_float_sums_in_shared_memory_are_native(kernels):
 
 def test_double_sums_are_native_where_the_hardware_has_them(architecture, kernels):
     has_them = architecture in ("gfx90a", "gfx942", "gfx950")
-    for kernel in named(kernels, "global_kernel", DOUBLE_SUM):
-        assert ("global_atomic_add_f64" in kernel["code"]) == has_them
     for kernel in named(kernels, "table_kernel", DOUBLE_SUM):
         assert ("ds_add_f64" in kernel["code"]) == has_them
+
+
+def test_float_adds_in_global_memory_work_on_fine_grained_memory_too(architecture, kernels):
+    instruction = re.compile(r"(global|flat|buffer)_atomic_(pk_)?add_b?f\d+.*")
+    found = [match[0] for k in kernels.values() for match in instruction.finditer(k["code"])]
+    assert bool(found) == (architecture in ("gfx942", "gfx950"))
+    assert not [line for line in found if "sc1" in line]  # which marks system scope
 
 
 def test_no_kernel_uses_scratch_memory(kernels):

@@ -25,7 +25,7 @@ from .nodes import (
 from .stock import spans, wraps_negatives
 
 # The kernels read a row in runs that share a weight. Shorter runs waste most of each load.
-_MIN_ELEMENTS_PER_WEIGHT = 16
+_MIN_ELEMENTS_PER_WEIGHT = 32
 
 
 @dataclass(frozen=True)

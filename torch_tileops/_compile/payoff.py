@@ -21,7 +21,7 @@ MIN_ENTRIES_PER_BIN = 2
 _MAX_TABLE_CELLS = 2**15
 _MIN_ENTRIES_PER_TABLE_BIN = 128
 # A table this small gains more than it costs to store the entries first.
-_MAX_CROWDED_CELLS = 2**12
+_MAX_CROWDED_CELLS = 2**10
 # A sort, as in arxiv and embedding, but not arxiv_small.
 _MIN_SORTED_ELEMENTS = 2**26
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch._subclasses import FakeTensor
 
+from .._arguments import Reduce
 from .._library import build_info
 from .._plan import plan_from_offsets
 from .._scatter import gather
@@ -41,7 +42,7 @@ def _lies_along(index: Tensor | None, src: Tensor, dim: int) -> bool:
 
 
 def scatter(
-    src: Tensor, index: Tensor, dim: int = 0, dim_size: int | None = None, reduce: str = "sum"
+    src: Tensor, index: Tensor, dim: int = 0, dim_size: int | None = None, reduce: Reduce = "sum"
 ) -> Tensor | None:
     if not (_takes(src, _NUMBERS) and _lies_along(index, src, dim) and reduce in _REDUCTIONS):
         return None

@@ -114,12 +114,38 @@ TILEOPS_DEVICE T updated(T old, T value) {
   return value;
 }
 
+// Beside a larger value, a subnormal number is lost in the rounding anyway, and none can result.
+TILEOPS_DEVICE bool is_tiny(float value) { return std::abs(value) < 0x1p-102F; }
+
+// The add instruction may take subnormal numbers for zero. What it loses is added by
+// compare-and-swap, which is then needed only where one really occurs.
+TILEOPS_DEVICE float add_tiny(float* element, float value, MemoryOrder order, MemoryScope scope) {
+  const auto flushed = [](float x) { return std::abs(x) < 0x1p-126F ? 0 : x; };
+  const bool is_normal = flushed(value) != 0;
+  float old = 0, lost = value;
+  if (is_normal) {
+    old = vendor::fetch<AtomicOp::kAdd>(element, value, order, scope);
+    lost = is_tiny(old / 2) ? old + value - flushed(flushed(old) + value) : 0;
+    if (lost == 0) return old;
+  } else if (order == MemoryOrder::kRelaxed) {
+    old = atomic_load(element, order, scope);
+    if (same_bits(old + value, old)) return old;
+  }
+  const float found = atomic_update(
+      element, [lost](float sum) { return sum + lost; }, order, scope);
+  return is_normal ? old : found;
+}
+
 // One instruction where the hardware has it, and a loop on compare-and-swap elsewhere.
 template <AtomicOp kOp, class T>
 TILEOPS_DEVICE T fetch(T* element, T value, MemoryOrder order, MemoryScope scope) {
   constexpr bool kIsBitwise =
       kOp == AtomicOp::kAnd || kOp == AtomicOp::kOr || kOp == AtomicOp::kXor;
   static_assert(!kIsBitwise || std::is_integral_v<T>, "tileops: bitwise atomics take integers");
+  if constexpr (std::is_same_v<T, float> && kOp == AtomicOp::kAdd) {
+    if (vendor::flushes_float_sums(element) && is_tiny(value))
+      return add_tiny(element, value, order, scope);
+  }
   if constexpr (sizeof(T) >= 4 && kOp == AtomicOp::kXchg) {
     return bit_cast<T>(
         vendor::fetch<kOp>(WordOf<T>(element).word, bit_cast<BitsOf<T>>(value), order, scope));
