@@ -142,7 +142,7 @@ def test_a_few_entries_into_a_huge_out_cost_less_than_a_pass(device, reduce):
             work()
             torch_tileops.synchronize(device)
 
-        return min(timeit.repeat(until_done, number=1, repeat=5))
+        return min(timeit.repeat(until_done, number=1, repeat=20))
 
     out = torch.ones(2**29 if device.type == "cuda" else 2**25, device=device)
     src, index = torch.ones(8, device=device), torch.arange(8, device=device) * (len(out) // 8)

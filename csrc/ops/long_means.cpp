@@ -27,7 +27,8 @@ Tensor digit_of(const Tensor& numbers, int bits, int place) {
 void reduce_integers(const Tensor& values, const Tensor& target, Initial initial, int64_t longest,
                      const ScatterPass& scatter) {
   const auto sum = [&](const Tensor& terms) {
-    Tensor sums = target.new_empty(target.sizes(), at::kLong);
+    // An index with a bin per element may be smaller than the target, and leaves the rest alone.
+    Tensor sums = target.new_zeros(target.sizes(), at::kLong);
     scatter(terms, sums, Reduce::kSum, Initial::kNothing);
     return sums;
   };

@@ -39,6 +39,8 @@ def local_part(tensor: DTensor, placements: Sequence[Placement]) -> Tensor:
     pairs = zip(tensor.placements, placements, strict=True)
     if is_partial(tensor) and local.dtype in HALF_TYPES:
         local = local.float()
+    elif is_partial(tensor) and local.dtype == torch.bool:  # Gloo adds the bytes, which gives 2.
+        local = local.int()
     elif any(old != new and not old.is_replicate() for old, new in pairs):
         local = local.to(CARRIERS.get(local.dtype, local.dtype))
     # The public `redistribute` is an autograd function, which cannot run below autograd.

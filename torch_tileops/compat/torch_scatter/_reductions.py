@@ -43,11 +43,11 @@ def store(result: Tensor, out: Tensor | None) -> Tensor:
     return out.copy_(result)
 
 
-def editable(result: Tensor, dtype: torch.dtype) -> Tensor:
-    """A result that its backward pass keeps, as a tensor that the caller may change in place."""
-    if result.requires_grad and torch.compiler.is_compiling():
-        return result.to(dtype).neg().neg()  # Inductor would drop a plain copy.
-    return result.to(dtype, copy=result.requires_grad)
+def editable(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """Parts what a backward pass keeps from the caller's tensor, which may then change in place."""
+    if tensor.requires_grad and torch.compiler.is_compiling():
+        return tensor.to(dtype).neg().neg()  # Inductor would drop a plain copy.
+    return tensor.to(dtype, copy=tensor.requires_grad)
 
 
 def accumulate(src: Tensor, bins: Bins, out: Tensor | None, reduce: str, rounding: str) -> Tensor:

@@ -8,7 +8,7 @@ from .. import _stock
 from .._bins import Bins, bins_of_index
 from .._checks import check_tensors
 from .._public import public
-from .._reductions import count_entries, store
+from .._reductions import count_entries, editable, store
 
 
 @public
@@ -40,6 +40,7 @@ def scatter_std(
 def _std(src: Tensor, bins: Bins, correction: int) -> Tensor:
     if is_scripting() or is_recording():
         return _stock.std(src, bins, correction)
+    src = editable(src, src.dtype)
     std: Tensor = ops.scatter_std(src, bins.parts, bins.dim, bins.sizes, False, correction)
     return std
 
@@ -47,5 +48,6 @@ def _std(src: Tensor, bins: Bins, correction: int) -> Tensor:
 def _variance(src: Tensor, bins: Bins, correction: int) -> Tensor:
     if is_scripting() or is_recording():
         return _stock.std(src, bins, correction) ** 2
+    src = editable(src, src.dtype)
     variance: Tensor = ops.scatter_var(src, bins.parts, bins.dim, bins.sizes, False, correction)
     return variance
