@@ -53,9 +53,9 @@ function(add_ops name optimisation)
   target_link_libraries(${name} PRIVATE tileops_common PyTorch)
 endfunction()
 
-file(GLOB ops_sources CONFIGURE_DEPENDS csrc/ops/*.cpp)
+file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS csrc/ops/*.cpp)
 set(composite_files
-  "(autocast|autograd|backward_node|grouping|jacobian|public_functions|variance).cpp$")
+  "(autocast|autograd/.*|derivatives?|public_functions|softmax|variance).cpp$")
 set(composite_sources ${ops_sources})
 list(FILTER composite_sources INCLUDE REGEX ${composite_files})
 list(FILTER ops_sources EXCLUDE REGEX "${composite_files}|backends.cpp$")
@@ -63,7 +63,7 @@ add_ops(tileops_ops -O2 ${ops_sources})
 add_ops(tileops_composites -O1 ${composite_sources})
 
 # The one file that knows which GPU back end there is, so that builds can share the rest.
-add_library(torch_tileops SHARED csrc/ops/backends.cpp)
+add_library(torch_tileops SHARED csrc/ops/runtime/backends.cpp)
 target_compile_features(torch_tileops PRIVATE cxx_std_20)
 target_link_libraries(torch_tileops PRIVATE
   tileops_common tileops_ops tileops_composites tileops_cpu PyTorch)
@@ -76,7 +76,7 @@ if(TILEOPS_GPU_LANGUAGE)
   set_source_files_properties(${TILEOPS_KERNEL_SOURCES} PROPERTIES LANGUAGE ${TILEOPS_GPU_LANGUAGE})
   target_link_libraries(tileops_gpu PRIVATE tileops_common)
   target_link_libraries(torch_tileops PRIVATE tileops_gpu)
-  set_source_files_properties(csrc/ops/backends.cpp PROPERTIES COMPILE_DEFINITIONS TILEOPS_WITH_GPU)
+  set_source_files_properties(csrc/ops/runtime/backends.cpp PROPERTIES COMPILE_DEFINITIONS TILEOPS_WITH_GPU)
   tileops_configure_gpu(tileops_gpu torch_tileops)
 endif()
 

@@ -23,6 +23,6 @@ function(tileops_configure_gpu kernels library)
   # So would a lambda that is left as a call. hipcc inlines everything too.
   target_compile_options(${kernels} PRIVATE
     "$<$<COMPILE_LANGUAGE:HIP>:SHELL:-mllvm -amdgpu-early-inline-all -mllvm -amdgpu-function-calls=false>")
-  set_property(SOURCE ${PROJECT_SOURCE_DIR}/csrc/ops/backends.cpp
+  set_property(SOURCE ${PROJECT_SOURCE_DIR}/csrc/ops/runtime/backends.cpp
                APPEND PROPERTY COMPILE_DEFINITIONS TILEOPS_WITH_HIP)
 endfunction()

@@ -1,10 +1,10 @@
 """Scatter-reduce with narrow indices, and tile atomics, for PyTorch, at memory speed."""
 
-from . import _fake, _integrations, _vmap, _vmap_atomics, _vmap_messages, _vmap_plans  # noqa: F401
+from . import _fake, _integrations, _vmap  # noqa: F401
 from . import compat as compat
 from . import pyg as pyg
 from ._arguments import MemoryOrder, MemoryScope, Number, OutOfRange, Reduce, ReduceInto
-from ._atomics import (
+from ._ops.atomics import (
     LaneIndex,
     Operand,
     atomic_add,
@@ -26,8 +26,8 @@ from ._atomics import (
 from ._index import DimSize, Index
 from ._library import build_info, cmake_prefix_path, include_dir
 from ._plan import Plan, plan, plan_from_offsets
-from ._scatter import bincount, gather, scatter, scatter_reduce, scatter_reduce_, synchronize
-from ._statistics import (
+from ._ops.scatter import bincount, gather, scatter, scatter_reduce, scatter_reduce_, synchronize
+from ._ops.statistics import (
     scatter_log_softmax,
     scatter_logsumexp,
     scatter_max,

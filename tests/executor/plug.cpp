@@ -1,6 +1,6 @@
 // Lets a test put the GPU back end, on fibers, behind the CPU dispatch key.
 #include "fibers.h"
-#include "ops/backends.h"
+#include "ops/runtime/backends.h"
 
 namespace ops = torch_tileops::ops;
 

@@ -1,5 +1,5 @@
 // Lets a test put a sanitized copy of the CPU back end in the place of the library's own.
-#include "ops/backends.h"
+#include "ops/runtime/backends.h"
 
 namespace ops = torch_tileops::ops;
 

@@ -13,9 +13,9 @@ from torch._subclasses import FakeTensor
 from .._arguments import Reduce
 from .._library import build_info
 from .._plan import plan_from_offsets
-from .._scatter import gather
-from .._scatter import scatter as _scatter
-from .._statistics import scatter_softmax
+from .._ops.scatter import gather
+from .._ops.scatter import scatter as _scatter
+from .._ops.statistics import scatter_softmax
 from ..compat._recording import is_recording
 from ..compat.torch_scatter._bins import segments_to_reduce
 from ..compat.torch_scatter._reductions import editable, reduce_bins

@@ -1,0 +1,46 @@
+// The node that every op leaves in the autograd graph, for the eager engine and the compiled one.
+#pragma once
+
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/saved_variable.h>
+
+#include <bitset>
+#include <string>
+#include <utility>
+
+#include "ops/autograd/record.h"
+
+namespace torch_tileops::ops {
+
+// Whether the gradient of an input, by its number, is needed.
+using Wanted = std::bitset<2>;
+// From the result's gradient to one gradient per input. A plain function can hold nothing that
+// hooks, checkpoints or compiled autograd's cache would not see.
+using Pullback = Tensors (*)(const Record&, TensorList saved, const Tensor&, Wanted);
+
+class BackwardNode final : public torch::autograd::Node {
+ public:
+  BackwardNode(const char* name, Record record, Pullback pullback)
+      : name_(name), record_(std::move(record)), pullback_(pullback) {}
+
+  // `result`, which may be among them, must have this node as its history by now.
+  void save(TensorList tensors, const Tensor& result = {});
+
+  std::string name() const override { return name_; }
+  void release_variables() override;
+  void compiled_args(torch::dynamo::autograd::CompiledNodeArgs& args) const override;
+  Tensors apply_with_saved(const Tensors& gradients,
+                           torch::dynamo::autograd::SwapSavedVariables& proxies) override;
+
+ private:
+  Tensors apply(Tensors&& gradients) override;
+  Tensors unpacked();
+  Wanted wanted() const;
+
+  const char* name_;
+  Record record_;
+  Pullback pullback_;
+  std::vector<torch::autograd::SavedVariable> saved_;
+};
+
+}  // namespace torch_tileops::ops

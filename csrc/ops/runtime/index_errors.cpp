@@ -1,0 +1,130 @@
+#include "ops/runtime/index_errors.h"
+
+#include <ATen/detail/CUDAHooksInterface.h>
+#include <c10/core/DeviceGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+#include <torch/csrc/autograd/graph_task.h>
+
+#include "ops/runtime/mailboxes.h"
+
+namespace torch_tileops::ops {
+namespace {
+
+thread_local int nesting = 0;
+
+std::string fault_of(const BadIndex& bad) {
+  if (bad.culprit == Culprit::kPlan) {
+    return "a plan is damaged: its order and offsets are not the grouping of its index";
+  }
+  if (bad.culprit == Culprit::kOffsets) {
+    return c10::str("offsets must not decrease or leave 0..", bad.size, ", but holds ", bad.value,
+                    " at position ", bad.position);
+  }
+  const char* name = bad.culprit == Culprit::kSourceIndex ? "src_index" : "index";
+  return c10::str(name, " ", bad.value, " at position ", bad.position,
+                  bad.part >= 0 ? c10::str(" of ", name, "[", bad.part, "]") : "",
+                  " is out of range for size ", bad.size);
+}
+
+void add_devices_in_use(Place place, std::vector<DeferringDevice>& devices) {
+  Backend* backend = find_backend(place);
+  DeferredErrors* errors = backend != nullptr ? backend->deferred_errors() : nullptr;
+  if (errors == nullptr) return;
+  for (const int index : errors->devices_in_use()) {
+    const c10::Device gpu(c10::kCUDA, static_cast<c10::DeviceIndex>(index));
+    devices.push_back({*errors, place == Place::kGpu ? gpu : c10::Device(c10::kCPU)});
+  }
+}
+
+// A wait for all streams would break a capture in another thread, so it is the last resort.
+void wait_and_raise(const DeferringDevice& device) {
+  device.wait_for_own_stream();
+  device.raise_arrived();
+  device.wait_for_all_streams();
+  device.raise_arrived();
+}
+
+}  // namespace
+
+std::string message_for(const BadIndex& bad_index, Origin origin) {
+  if (origin == Origin::kThisCall) return fault_of(bad_index);
+  return fault_of(bad_index) +
+         ". This stems from an earlier call on the GPU, which left the element out; set "
+         "TORCH_TILEOPS_SYNC=1 to have that call raise it";
+}
+
+void raise_if(const std::optional<BadIndex>& bad_index, Origin origin) {
+  TORCH_CHECK_INDEX(!bad_index.has_value(), message_for(*bad_index, origin));
+}
+
+void* current_stream(c10::Device device) {
+  if (device.is_cpu()) return nullptr;
+  return c10::impl::VirtualGuardImpl(device.type()).getStream(device).native_handle();
+}
+
+// PyTorch's guard leaves a green context current, and makes no context where there was none.
+void DeferringDevice::wait_for_own_stream() const {
+  const c10::DeviceGuard guard(device);
+  errors.wait_for_stream(current_stream(device));
+}
+
+void DeferringDevice::wait_for_all_streams() const {
+  const c10::DeviceGuard guard(device);
+  errors.wait_for_all_streams();
+}
+
+void DeferringDevice::raise_from(int mailbox, Origin origin) const {
+  if (!errors.peek(index(), mailbox)) return;
+  const c10::DeviceGuard guard(device);
+  void* stream = current_stream(device);
+  if (errors.is_capturing(stream)) return;
+  reopen(mailbox);
+  raise_if(errors.collect(index(), mailbox, stream), origin);
+}
+
+void DeferringDevice::raise_arrived() const {
+  raise_from(own_mailbox());
+  for (int mailbox = 0; mailbox < mailboxes_in_use(); ++mailbox) {
+    if (!errors.peek(index(), mailbox)) continue;
+    let_owner_end(mailbox);
+    if (is_unowned(mailbox)) raise_from(mailbox);
+  }
+}
+
+std::vector<DeferringDevice> devices_in_use() {
+  std::vector<DeferringDevice> devices;
+  for (const Place place : {Place::kCpu, Place::kGpu}) add_devices_in_use(place, devices);
+  return devices;
+}
+
+void raise_arrived(Place place) {
+  std::vector<DeferringDevice> devices;
+  add_devices_in_use(place, devices);
+  for (const DeferringDevice& device : devices) device.raise_arrived();
+}
+
+bool may_raise_earlier_errors() {
+  return nesting == 0 && torch::autograd::get_current_graph_task_id() == -1;
+}
+
+void synchronize(std::optional<c10::Device> device) {
+  if (!device.has_value()) {
+    for (const DeferringDevice& each : devices_in_use()) wait_and_raise(each);
+    return;
+  }
+  if (device->is_cpu() || device->is_meta()) return;
+  TORCH_CHECK_VALUE(device->is_cuda() || device->is_hip(),
+                    "device must be a CPU or a CUDA or ROCm GPU, but is ", *device);
+  Backend& backend = backend_for(Place::kGpu);
+  backend.require_device();
+  const c10::Device gpu =
+      device->has_index() ? *device : c10::impl::getDeviceGuardImpl(device->type())->getDevice();
+  // A GPU with no context has no work, and waiting would give it one.
+  if (at::detail::getCUDAHooks().hasPrimaryContext(gpu.index()))
+    wait_and_raise({*backend.deferred_errors(), gpu});
+}
+
+WithinOp::WithinOp() { ++nesting; }
+WithinOp::~WithinOp() { --nesting; }
+
+}  // namespace torch_tileops::ops

@@ -1,0 +1,129 @@
+#include "ops/runtime/runner.h"
+
+#include <limits>
+
+#include "ops/checks/types.h"
+#include "ops/runtime/index_errors.h"
+#include "ops/runtime/long_means.h"
+
+namespace torch_tileops::ops {
+namespace {
+
+const Tensor* if_defined(const Tensor& tensor) { return tensor.defined() ? &tensor : nullptr; }
+
+Groups groups_of(TensorList plan) {
+  return plan.empty() ? Groups{} : Groups{numbers_of(plan[0]), numbers_of(plan[1])};
+}
+
+void fill_as_empty(const Tensor& target, const Tensor& second, Reduction reduction) {
+  const bool sums_exponentials = reduction.reduce == Reduce::kLogSumExp;
+  if (second.defined()) second.fill_(sums_exponentials ? 0 : -1);
+  if (sums_exponentials) {
+    target.fill_(-std::numeric_limits<double>::infinity());
+  } else if (reduction.initial == Initial::kNothing) {
+    target.fill_(reduction.reduce == Reduce::kProd ? 1 : 0);
+  }
+}
+
+}  // namespace
+
+Runner::Runner(Place place, const Shapes& shapes, TensorList index, bool raises,
+               OptionalTensors plan, Culprit culprit)
+    : context_(place, index[0].device()),
+      backend_(context_.backend()),
+      shapes_(shapes),
+      index_(index),
+      groups_(groups_of(tensors_of(plan))),
+      culprit_(culprit),
+      must_check_(raises && tensors_of(plan).empty()) {
+  if (must_check_) context_.if_errors_are_synchronous([this] { check_index(); });
+}
+
+void Runner::check_index() {
+  if (!std::exchange(must_check_, false)) return;
+  Layout layout = describe_index(shapes_, index_);
+  layout.culprit = culprit_;
+  if (layout.length() > 0) context_.raise_if_found(backend_.check(layout, context_));
+}
+
+void Runner::check_before_writing() {
+  if (backend_.deferred_errors() == nullptr) check_index();
+}
+
+void Runner::scatter(const Tensor& values, const Tensor& target, Reduction reduction,
+                     const Tensor& second, const MessageOperands* messages) {
+  const bool has_work = target.numel() > 0 && std::ranges::count(shapes_.entries, 0) == 0 &&
+                        (!values.defined() || values.numel() > 0);
+  if (!has_work) {
+    fill_as_empty(target, second, reduction);
+    return check_index();
+  }
+  if (reduction.reduce != Reduce::kMean)
+    return run_scatter(values, target, reduction, second, messages);
+  const int64_t longest =
+      product(c10::SymIntArrayRef(shapes_.entries).slice(shapes_.dim, shapes_.entry_axes))
+          .expect_int();
+  if (!may_overflow_cells(values, target, longest))
+    return run_scatter(values, target, reduction, second, messages);
+  reduce_long_mean(
+      values, target, reduction.initial, longest,
+      [&](const Tensor& terms, const Tensor& into, Reduce reduce, Initial initial) {
+        run_scatter(terms, into, {reduce, initial, reduction.is_deterministic}, {}, messages);
+        context_.release_workspace();
+      });
+}
+
+void Runner::run_scatter(const Tensor& values, const Tensor& target, Reduction reduction,
+                         const Tensor& second, const MessageOperands* messages) {
+  Scatter call;
+  if (values.defined()) call.values = buffer_of(values);
+  call.target = {target.mutable_data_ptr(), kernel_type(target.scalar_type())};
+  const bool is_any = reduction.reduce == Reduce::kSum && target.scalar_type() == at::kBool;
+  call.reduce = is_any ? Reduce::kMax : reduction.reduce;
+  call.initial = reduction.initial;
+  call.report_bad_index = must_check_;
+  call.is_deterministic = reduction.is_deterministic;
+  call.second = second.defined() ? second.mutable_data_ptr() : nullptr;
+  call.groups = groups_;
+
+  const Operands operands = {.values = if_defined(values),
+                             .target = &target,
+                             .splits_complex = target.is_complex(),
+                             .keeps_order = second.defined() && is_extreme(call.reduce),
+                             .messages = messages};
+  if (messages != nullptr) call.messages = describe_messages(shapes_, operands);
+  call.layout = describe(shapes_, index_, operands);
+  conclude(backend_.scatter(call, context_));
+}
+
+void Runner::gather(const Tensor& values, const Tensor& target, const at::Scalar& fill_value,
+                    const Tensor& winners) {
+  if (values.numel() == 0 || target.numel() == 0) {
+    values.fill_(fill_value);
+    return check_index();
+  }
+  conclude(backend_.gather(
+      {values.mutable_data_ptr(), target.const_data_ptr(), static_cast<int>(values.element_size()),
+       bits_of(fill_value, values.scalar_type()), must_check_,
+       winners.defined() ? winners.const_data_ptr<int64_t>() : nullptr, groups_,
+       describe(shapes_, index_, {&values, &target})},
+      context_));
+}
+
+void Runner::group(const Tensor& order, const Tensor& offsets) {
+  if (order.numel() == 0) {
+    offsets.zero_();
+    return;
+  }
+  conclude(backend_.group(describe(shapes_, index_, {}), {numbers_of(order), numbers_of(offsets)},
+                          must_check_, context_));
+}
+
+void Runner::conclude(const Outcome& outcome) {
+  context_.record(outcome);
+  if (outcome.met_damaged_plan) context_.raise_if_found(damaged_plan());
+  // The kernel only knows that there was one; a second look finds the first.
+  if (outcome.met_bad_index) check_index();
+}
+
+}  // namespace torch_tileops::ops

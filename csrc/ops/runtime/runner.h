@@ -1,0 +1,48 @@
+// Runs one checked call on a back end, and sees to it that a bad index is reported.
+#pragma once
+
+#include "ops/runtime/context.h"
+#include "ops/runtime/describe.h"
+
+namespace torch_tileops::ops {
+
+struct Reduction {
+  Reduce reduce = Reduce::kSum;
+  Initial initial = Initial::kNothing;
+  bool is_deterministic = false;
+};
+
+class Runner {
+ public:
+  // Raises an earlier call's error, if one is due. What a plan has left out is no error.
+  Runner(Place place, const Shapes& shapes, TensorList index, bool raises,
+         OptionalTensors plan = {}, Culprit culprit = Culprit::kIndex);
+
+  CallContext& context() { return context_; }
+  // Reports a bad index now, if that is still to do.
+  void check_index();
+  // For an op that must leave its target alone on an error: the CPU then checks before it writes.
+  void check_before_writing();
+
+  // An undefined `values` counts the entries.
+  void scatter(const Tensor& values, const Tensor& target, Reduction reduction,
+               const Tensor& second = {}, const MessageOperands* messages = nullptr);
+  void gather(const Tensor& values, const Tensor& target, const at::Scalar& fill_value,
+              const Tensor& winners = {});
+  void group(const Tensor& order, const Tensor& offsets);
+
+ private:
+  void run_scatter(const Tensor& values, const Tensor& target, Reduction reduction,
+                   const Tensor& second, const MessageOperands* messages);
+  void conclude(const Outcome& outcome);
+
+  CallContext context_;
+  Backend& backend_;
+  const Shapes& shapes_;
+  TensorList index_;
+  Groups groups_;
+  Culprit culprit_;
+  bool must_check_;  // Whether a bad index is an error that nothing has looked for yet.
+};
+
+}  // namespace torch_tileops::ops
