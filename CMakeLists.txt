@@ -44,29 +44,20 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 target_compile_options(tileops_cpu PRIVATE ${cpu_options})
 
-# The ops' compile time goes to PyTorch's headers, so their files are compiled as two units.
-function(add_ops name optimisation)
-  add_library(${name} OBJECT ${ARGN})
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  target_compile_features(${name} PRIVATE cxx_std_20)
-  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:${optimisation}>)
-  target_link_libraries(${name} PRIVATE tileops_common PyTorch)
-endfunction()
-
+# The ops' compile time goes to PyTorch's headers, so their files are compiled as one unit.
 file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS csrc/ops/*.cpp)
-set(composite_files
-  "(autocast|autograd/.*|derivatives?|public_functions|softmax|variance).cpp$")
-set(composite_sources ${ops_sources})
-list(FILTER composite_sources INCLUDE REGEX ${composite_files})
-list(FILTER ops_sources EXCLUDE REGEX "${composite_files}|backends.cpp$")
-add_ops(tileops_ops -O2 ${ops_sources})
-add_ops(tileops_composites -O1 ${composite_sources})
+list(FILTER ops_sources EXCLUDE REGEX "backends.cpp$")
+add_library(tileops_ops OBJECT ${ops_sources})
+set_target_properties(tileops_ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_features(tileops_ops PRIVATE cxx_std_20)
+target_compile_options(tileops_ops PRIVATE $<$<CONFIG:Release>:-O1>)
+target_link_libraries(tileops_ops PRIVATE tileops_common PyTorch)
 
 # The one file that knows which GPU back end there is, so that builds can share the rest.
 add_library(torch_tileops SHARED csrc/ops/runtime/backends.cpp)
 target_compile_features(torch_tileops PRIVATE cxx_std_20)
 target_link_libraries(torch_tileops PRIVATE
-  tileops_common tileops_ops tileops_composites tileops_cpu PyTorch)
+  tileops_common tileops_ops tileops_cpu PyTorch)
 target_link_options(torch_tileops PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
 file(GLOB TILEOPS_KERNEL_SOURCES CONFIGURE_DEPENDS csrc/gpu/*.cu)

@@ -4,9 +4,9 @@ from . import _fake, _integrations, _vmap  # noqa: F401
 from . import compat as compat
 from . import pyg as pyg
 from ._arguments import MemoryOrder, MemoryScope, Number, OutOfRange, Reduce, ReduceInto
+from ._calls import DimSize, Index, LaneIndex, Operand
+from ._library import build_info, cmake_prefix_path, include_dir
 from ._ops.atomics import (
-    LaneIndex,
-    Operand,
     atomic_add,
     atomic_and,
     atomic_cas,
@@ -23,10 +23,9 @@ from ._ops.atomics import (
     tile_atomic_or,
     tile_atomic_xor,
 )
-from ._index import DimSize, Index
-from ._library import build_info, cmake_prefix_path, include_dir
-from ._plan import Plan, plan, plan_from_offsets
-from ._ops.scatter import bincount, gather, scatter, scatter_reduce, scatter_reduce_, synchronize
+from ._ops.gather import gather
+from ._ops.plans import plan, plan_from_offsets
+from ._ops.scatter import bincount, scatter, scatter_reduce, scatter_reduce_
 from ._ops.statistics import (
     scatter_log_softmax,
     scatter_logsumexp,
@@ -36,6 +35,8 @@ from ._ops.statistics import (
     scatter_std,
     scatter_var,
 )
+from ._ops.synchronize import synchronize
+from ._plan import Plan
 
 __version__ = "0.2.0"
 

@@ -1,4 +1,4 @@
-"""Turns Python arguments into what the schemas take. The library checks their values.
+"""Checks the Python type of single arguments. The library checks their values.
 
 The dispatcher would refuse a wrong Python type too, but with a RuntimeError about a schema.
 """
@@ -18,7 +18,6 @@ OutOfRange = Literal["raise", "skip"]
 MemoryOrder = Literal["relaxed", "acquire", "release", "acq_rel"]
 MemoryScope = Literal["device", "system"]
 
-OUT_OF_RANGE = "'raise' or 'skip'"
 _INT64_END = 2**63
 
 
@@ -29,12 +28,6 @@ def refuse(name: str, accepted: str, value: object) -> TypeError:
 def require(name: str, value: object, kind: type | tuple[type, ...], accepted: str) -> None:
     if not isinstance(value, kind):
         raise refuse(name, accepted, value)
-
-
-def flag(name: str, value: bool | None) -> bool | None:
-    if value is not None:
-        require(name, value, bool, "a bool or None")
-    return value
 
 
 def integer(name: str, value: Any, accepted: str = "an int") -> Any:
@@ -72,3 +65,19 @@ def number(name: str, value: Any) -> Any:
     if isinstance(value, numbers.Complex):
         return float(value) if isinstance(value, numbers.Real) else complex(value)
     raise refuse(name, "a Python number", value)
+
+
+def real(name: str, value: Any) -> float:
+    if isinstance(number(name, value), complex):
+        raise refuse(name, "a real number", value)
+    return float(value)
+
+
+def device(name: str, value: torch.device | str | int) -> torch.device:
+    require(name, value, (torch.device, str, int), "a torch.device, a string or an int")
+    if not isinstance(value, str):
+        return torch.device("cuda", value) if isinstance(value, int) else value
+    try:
+        return torch.device(value)
+    except RuntimeError:
+        raise ValueError(f"{name} must be like 'cuda:0' or 'cpu', but is {value!r}") from None

@@ -1,22 +1,149 @@
-"""The way from a public function to its operator, which for DTensors has one more step."""
+"""From the arguments of a public function to a call of its operator, by the op's declaration."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import torch
 from torch import Tensor
 
-Result = TypeVar("Result")
+from ._arguments import Number, device, integer, integers, number, real, refuse, require
+from ._declarations import DECLARATIONS, Arguments, Declaration
+from ._library import ops
+from ._plan import Plan
+from ._torch_internals import defaults_of
+
+Index = Tensor | Sequence[Tensor] | Plan
+DimSize = int | Sequence[int] | None
+LaneIndex = Tensor | int | Sequence[Tensor | int]
+Operand = Tensor | Number
+
+# From an argument's name, its value, and the arguments before it, to what the schema takes.
+_Convert = Callable[[str, Any, Arguments], Any]
+
+# Steps that a call on DTensors takes above autograd, by op. _dtensor adds them when it loads.
+DISTRIBUTED_CALLS: dict[str, Callable[..., Any]] = {}
 
 
-def is_distributed(tensor: Tensor) -> bool:
+def is_distributed(tensor: Any) -> bool:
     """Whether it is a DTensor, without the seconds that importing that class takes."""
     return hasattr(tensor, "device_mesh")
 
 
-def call(op: Callable[..., Result], values: Tensor, *args: Any, **kwargs: Any) -> Result:
-    if not is_distributed(values):
-        return op(values, *args, **kwargs)
-    from ._dtensor import casts
+def _index(name: str, index: Index, arguments: Arguments) -> list[Tensor]:
+    """Its parts. A schema holds the rest of an index in `is_tuple` and a plan, which this sets."""
+    if isinstance(index, Tensor):
+        return [index]
+    if isinstance(index, Plan):
+        index._check_if_changed()
+        arguments[name.replace("index", "plan")] = [index.order, index.offsets]
+        return [index.index]
+    if not isinstance(index, (tuple, list)):
+        raise refuse(name, "a tensor or a tuple of tensors, or a plan", index)
+    for position, part in enumerate(index):
+        require(f"{name}[{position}]", part, Tensor, "a tensor")
+    if not index:  # With no tensor, a call might not reach the library.
+        raise ValueError(f"{name} must have at least one part, but is empty")
+    if "is_tuple" in arguments:
+        arguments["is_tuple"] = True
+    return list(index)
 
-    result: Result = casts.call(op, values, *args, **kwargs)
-    return result
+
+def _dim_size(name: str, dim_size: DimSize, arguments: Arguments) -> list[int]:
+    if dim_size is not None:
+        return integers(name, dim_size)
+    if arguments.get("plan"):
+        return [arguments["plan"][1].numel() - 1]
+    return [ops.infer_dim_size.default(part) for part in arguments["index"]]
+
+
+def _operand(
+    name: str, value: Operand, arguments: Arguments, dtype: torch.dtype | None = None
+) -> Tensor:
+    """A Python number becomes a 0-d tensor beside the target, so that both take one path."""
+    if isinstance(value, Tensor):
+        return value
+    target = next(iter(arguments.values()))
+    dtype = target.dtype if dtype is None else dtype
+    constant: Tensor = ops._constant.default(number(name, value), dtype, target.device, name)
+    return constant
+
+
+def _coordinates(name: str, index: LaneIndex, arguments: Arguments) -> list[Tensor]:
+    is_tuple = isinstance(index, (tuple, list))
+    parts: list[Tensor] = []
+    for part in index if isinstance(index, (tuple, list)) else (index,):
+        if not isinstance(part, Tensor):
+            label = f"{name}[{len(parts)}]" if is_tuple else name
+            part = _operand(
+                label, integer(label, part, "a tensor or an int"), arguments, torch.int64
+            )
+        parts.append(part)
+    return parts
+
+
+def _mask(name: str, mask: Tensor | bool, arguments: Arguments) -> Tensor:
+    require(name, mask, (Tensor, bool), "a bool tensor, a bool or None")
+    return _operand(name, mask, arguments, torch.bool)
+
+
+def _instance_of(kind: type, accepted: str) -> _Convert:
+    def convert(name: str, value: Any, _: Arguments) -> Any:
+        if not isinstance(value, kind):
+            raise refuse(name, accepted, value)
+        return value
+
+    return convert
+
+
+def _alone(convert: Callable[[str, Any], Any]) -> _Convert:
+    return lambda name, value, _: convert(name, value)
+
+
+_BY_ROLE: dict[str, _Convert] = {
+    "index": _index,
+    "dim_size": _dim_size,
+    "dtype": _instance_of(torch.dtype, "a torch.dtype"),
+    "coordinates": _coordinates,
+    "per_coordinate": _operand,
+    "mask": _mask,
+}
+_BY_TYPE: dict[str, _Convert] = {
+    "Tensor": _instance_of(Tensor, "a tensor"),
+    "Tensor(a!)": _instance_of(Tensor, "a tensor"),
+    "bool": _instance_of(bool, "a bool"),
+    "str": _instance_of(str, "a string"),
+    "int": _alone(integer),
+    "SymInt": _alone(integer),
+    "SymInt[]": _alone(integers),
+    "float": _alone(real),
+    "Scalar": _alone(number),
+    "Device": _alone(device),
+}
+
+
+def _converters(declared: Declaration) -> dict[str, _Convert]:
+    """Plans and gates have none, since users never pass them as arguments of their own."""
+    return {
+        name: _BY_ROLE.get(declared.roles[name]) or _BY_TYPE[type.removesuffix("?")]
+        for name, type in declared.types.items()
+        if declared.roles[name] not in ("plan", "gate")
+    }
+
+
+def caller(op_name: str) -> Callable[..., Any]:
+    """A function that takes users' arguments by name, in the schema's order, and calls the op."""
+    declared = DECLARATIONS[op_name]
+    op, defaults, converters = declared.op, defaults_of(declared.op), _converters(declared)
+    optional = {name for name, type in declared.types.items() if type.endswith("?")}
+
+    def call(**given: Any) -> Any:
+        arguments = defaults.copy()
+        for name, value in given.items():
+            if value is not None or name not in optional:
+                arguments[name] = converters[name](name, value, arguments)
+        values = list(arguments.values())
+        if is_distributed(values[0]) and op_name in DISTRIBUTED_CALLS:
+            return DISTRIBUTED_CALLS[op_name](op_name, *values)
+        return op(*values)
+
+    return call

@@ -8,6 +8,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+from . import _torch_internals as internals
 from ._compile import aot_inductor, backend
 
 
@@ -46,9 +47,9 @@ def _register_backend(registry: ModuleType) -> None:
         registry.register_backend(backend, "tileops")
 
 
-_after_import("torch._dynamo.backends.registry", _register_backend)
-_after_import("torch._inductor.codegen.cpp_wrapper_cpu", aot_inductor.check_calls)
-_after_import("torch._inductor.compile_fx", aot_inductor.allow_any_fill)
+_after_import(internals.BACKEND_REGISTRY, _register_backend)
+_after_import(internals.CPP_WRAPPER, aot_inductor.check_calls)
+_after_import(internals.INDUCTOR_ENTRY, aot_inductor.allow_any_fill)
 _after_import(
     "torch.distributed.tensor", lambda _: importlib.import_module("._dtensor", __package__)
 )

@@ -3,23 +3,13 @@
 import json
 import zlib
 from pathlib import Path
-from typing import Any
 
 import torch
-import torch.compiler.config
+
+from ._torch_internals import add_to_cache_key
 
 _FOLDER = Path(__file__).parent / "_lib"
 _REBUILD = "pip install --no-build-isolation --no-deps --force-reinstall ."
-
-
-def _add_to_cache_key(tag: str) -> None:
-    config: Any = torch.compiler.config
-    config.cache_key_tag += tag
-    # Newer releases keep that assignment to this thread. The others read the defaults.
-    setting = config._config["cache_key_tag"]
-    setting.default += tag
-    if isinstance(setting.env_value_default, str):
-        setting.env_value_default += tag
 
 
 def _load() -> dict[str, str]:
@@ -35,7 +25,7 @@ def _load() -> dict[str, str]:
         )
     torch.ops.load_library(str(library))
     # Inductor's cache cannot see derivative formulas in C++, and would serve an earlier build's.
-    _add_to_cache_key(f"torch_tileops-{zlib.crc32(library.read_bytes()):08x}")
+    add_to_cache_key(f"torch_tileops-{zlib.crc32(library.read_bytes()):08x}")
     return info
 
 
@@ -44,15 +34,32 @@ ops = torch.ops.torch_tileops
 
 
 def build_info() -> dict[str, str]:
-    """This build's ``"torch"`` version, ``"gpu"`` back end and ``"architectures"``."""
+    """This build's ``"torch"`` version, ``"gpu"`` back end and ``"architectures"``.
+
+    Example:
+        >>> sorted(build_info())
+        ['architectures', 'gpu', 'torch']
+    """
     return dict(_build_info)
 
 
 def include_dir() -> str:
-    """The folder to pass to a compiler's ``-I`` for ``#include <tileops/tileops.h>``."""
+    """The folder to pass to a compiler's ``-I`` for ``#include <tileops/tileops.h>``.
+
+    Example:
+        >>> from pathlib import Path
+        >>> Path(include_dir(), "tileops/tileops.h").exists()
+        True
+    """
     return str(_FOLDER / "include")
 
 
 def cmake_prefix_path() -> str:
-    """The folder to add to ``CMAKE_PREFIX_PATH`` for ``find_package(TileOps)``."""
+    """The folder to add to ``CMAKE_PREFIX_PATH`` for ``find_package(TileOps)``.
+
+    Example:
+        >>> from pathlib import Path
+        >>> Path(cmake_prefix_path(), "share/cmake/TileOps").is_dir()
+        True
+    """
     return str(_FOLDER)

@@ -6,13 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._arguments import OUT_OF_RANGE, OutOfRange, integer, require
+from ._arguments import require
 from ._library import ops
+from ._torch_internals import version_of
 
 _FORMAT = 1
 _FIELDS = ("index", "order", "offsets")
-# The index types that are no value types, and those of the same width that are.
-_AS_VALUES = {torch.uint16: torch.int16, torch.uint32: torch.int32}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +26,12 @@ class Plan:
             left out lie beyond ``offsets[-1]``, by position. In a plan from offsets, those
             ahead of the first bin lie before ``offsets[0]``.
         offsets: Bin ``b`` holds the entries ``order[offsets[b]:offsets[b + 1]]``.
+
+    Example:
+        >>> from torch_tileops import plan
+        >>> edges = plan(torch.tensor([2, 0, 2]), 3)
+        >>> edges.order.tolist(), edges.offsets.tolist(), edges.dim_size
+        ([1, 0, 2], [0, 1, 1, 3], 3)
     """
 
     __module__ = "torch_tileops"  # the name that pickles hold
@@ -50,7 +55,7 @@ class Plan:
         if self.device.type == "cpu":
             self._check_if_changed()
         moved = Plan(self.index.to(device), self.order.to(device), self.offsets.to(device))
-        return _trusted(moved) if self._is_trusted() else moved
+        return trusted(moved) if self._is_trusted() else moved
 
     def check(self) -> "Plan":
         """Raises if the tensors are not a grouping of ``index``. It waits for its stream.
@@ -60,7 +65,7 @@ class Plan:
         ops._check_plan.default(self.index, self.order, self.offsets)
         if not self.offsets.is_meta:
             self.offsets[0].item()  # A read raises the error, and waits for this stream alone.
-        return _trusted(self)
+        return trusted(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"format": _FORMAT} | {name: getattr(self, name) for name in _FIELDS}
@@ -75,7 +80,7 @@ class Plan:
 
     def _stamp(self) -> list[tuple[int, int]]:
         tensors = self.index, self.order, self.offsets
-        return [(id(t), 0 if t.is_inference() else t._version) for t in tensors]
+        return [(id(t), version_of(t)) for t in tensors]
 
     def _is_trusted(self) -> bool:
         # A compiler sees no versions, and an exported program not even where a plan came from.
@@ -90,52 +95,14 @@ class Plan:
             return
         ops._check_plan.default(self.index, self.order, self.offsets)
         if self.device.type == "cpu" and not torch.compiler.is_compiling():
-            _trusted(self)
+            trusted(self)
 
 
-def _trusted(made: Plan) -> Plan:
+def trusted(made: Plan) -> Plan:
+    """Spares the plan its check in every call, until one of its tensors changes."""
     object.__setattr__(made, "_checked", None if torch.compiler.is_compiling() else made._stamp())
     return made
 
 
 torch.export.register_dataclass(Plan, serialized_type_name="torch_tileops.Plan")
 torch.serialization.add_safe_globals([Plan])
-
-
-def _own_copy(index: Tensor, order: Tensor) -> Tensor:
-    if not torch.compiler.is_compiling():
-        return index.clone()
-    # A compiler would replace a clone by the original, which may change. It cannot see through a
-    # scatter of no entries. That also reads `order`, so the call that checks the index stays.
-    values = index.view(_AS_VALUES[index.dtype]) if index.dtype in _AS_VALUES else index
-    copy: Tensor = ops.scatter_reduce.default(values, 0, [order[:0]], values[:0], "sum")
-    return copy.view(index.dtype) if index.dtype in _AS_VALUES else copy
-
-
-def plan(index: Tensor, dim_size: int | None, *, out_of_range: OutOfRange = "raise") -> Plan:
-    """Groups a 1-D ``index`` by bin. The plan keeps a copy, so ``index`` may change afterwards.
-
-    Entries that are out of range stay out of every call that uses the plan.
-
-    Example:
-        >>> plan(torch.tensor([2, 0, 2], dtype=torch.int8), 3).offsets
-        tensor([0, 1, 1, 3], dtype=torch.int32)
-    """
-    require("index", index, Tensor, "a tensor")
-    require("out_of_range", out_of_range, str, OUT_OF_RANGE)
-    size = ops.infer_dim_size.default(index) if dim_size is None else integer("dim_size", dim_size)
-    order, offsets = ops.plan.default(index, size, out_of_range)
-    return _trusted(Plan(_own_copy(index, order), order, offsets))
-
-
-def plan_from_offsets(offsets: Tensor, length: int) -> Plan:
-    """The plan of ``length`` entries in which bin ``b`` is ``offsets[b]:offsets[b + 1]``.
-
-    Entries before the first offset, and from the last on, are left out.
-
-    Example:
-        >>> plan_from_offsets(torch.tensor([1, 1, 3]), 4).index
-        tensor([-1,  1,  1, -1], dtype=torch.int32)
-    """
-    require("offsets", offsets, Tensor, "a tensor")
-    return _trusted(Plan(*ops.plan_from_offsets.default(offsets, integer("length", length))))

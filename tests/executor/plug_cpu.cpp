@@ -4,5 +4,5 @@
 namespace ops = torch_tileops::ops;
 
 extern "C" C10_EXPORT void* plug_in_cpu() {
-  return ops::set_backend(ops::Place::kCpu, &torch_tileops::cpu_backend());
+  return ops::set_backend(ops::DeviceKind::kCpu, &torch_tileops::cpu_backend());
 }

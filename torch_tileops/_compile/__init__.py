@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from .. import _torch_internals as internals
+
 _ALWAYS = "tileops.always"
 
 
@@ -14,23 +16,15 @@ def backend(
     options: dict[str, Any] | None = None,
 ) -> Any:
     """Takes Inductor's ``mode`` and ``options``, and the option ``"tileops.always"``."""
-    from torch._inductor import config, list_mode_options
-    from torch._inductor.compile_fx import compile_fx
+    from .graph_pass import RewritePass, SavingPass  # which imports Inductor
 
-    from .graph_pass import RewritePass, SavingPass
-
-    patches = (list_mode_options(mode) if mode else {}) | (options or {})
+    patches = internals.inductor_options(mode) | (options or {})
     always = bool(patches.pop(_ALWAYS, False))
-    first, last = "joint_custom_pre_pass", "joint_custom_post_pass"
-    patches[first] = RewritePass(always, patches.get(first, getattr(config, first)))
-    patches[last] = SavingPass(patches.get(last, getattr(config, last)))
-    return compile_fx(module, inputs, config_patches=patches)
+    first, last = internals.FIRST_JOINT_PASS, internals.LAST_JOINT_PASS
+    patches[first] = RewritePass(always, patches[first])
+    patches[last] = SavingPass(patches[last])
+    return internals.compile_with_inductor(module, inputs, patches)
 
 
-def _reset() -> None:
-    from torch._inductor.cudagraph_trees import reset_cudagraph_trees
-
-    reset_cudagraph_trees()
-
-
-backend.reset = _reset  # type: ignore[attr-defined]  # for torch.compiler.reset()
+# torch.compiler.reset() calls it.
+backend.reset = internals.reset_cuda_graphs  # type: ignore[attr-defined]

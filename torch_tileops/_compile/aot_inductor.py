@@ -1,49 +1,35 @@
-"""Mends two faults of AOTInductor's calls to custom ops, for ours alone. PyTorch has no hook."""
+"""Mends two faults of AOTInductor's calls to custom ops, for ours alone."""
 
-import functools
 import math
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .. import _torch_internals as internals
+from .._declarations import by_name
 from .._library import ops
-from .._schemas import by_name
-
-_UNCHECKED_CALL = "aoti_torch_proxy_executor_call_function("
 
 
 def _is_ours(op: object) -> bool:
     return getattr(op, "namespace", None) == "torch_tileops"
 
 
-def check_calls(cpp_wrapper_cpu: Any) -> None:
-    """PyTorch 2.11 ignores the call's status, and goes on with a result that was never made."""
-    wrapper = cpp_wrapper_cpu.CppWrapperCpu  # which that of a GPU derives from
-    generate = wrapper.generate_fallback_kernel_with_runtime_lookup_aot
-
-    @functools.wraps(generate)
-    def generate_checked(self: Any, op: Any, *args: Any, **kwargs: Any) -> None:
-        generate(self, op, *args, **kwargs)
-        line = self.lines[-1] if _is_ours(op) else None
-        if isinstance(line, str) and line.startswith(_UNCHECKED_CALL):
-            self.lines[-1] = f"AOTI_TORCH_ERROR_CODE_CHECK({line.removesuffix(';')});"
-
-    wrapper.generate_fallback_kernel_with_runtime_lookup_aot = generate_checked
+def check_calls(cpp_wrapper: ModuleType) -> None:
+    """A package would go on after an error, with a result that was never made."""
+    internals.check_aot_calls(cpp_wrapper, _is_ours)
 
 
-def allow_any_fill(compile_fx: Any) -> None:
+def allow_any_fill(inductor_entry: ModuleType) -> None:
     """A package keeps arguments as JSON, and cannot load an infinite, NaN or complex one."""
-    compile_aot = compile_fx.compile_fx_aot
 
-    @functools.wraps(compile_aot)
-    def compile_with_plain_numbers(model: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
+    def prepare(model: torch.nn.Module) -> None:
         for module in model.modules():
             if isinstance(module, torch.fx.GraphModule):
                 _move_fills_out(module)
-        return compile_aot(model, *args, **kwargs)
 
-    compile_fx.compile_fx_aot = compile_with_plain_numbers
+    internals.before_aot_compile(inductor_entry, prepare)
 
 
 def _move_fills_out(module: torch.fx.GraphModule) -> None:

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torch._dispatch.python import enable_python_dispatcher
 from torch.fx import Graph, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from .._torch_internals import enable_python_dispatcher
 from .nodes import args_of, aten, fake, hint, is_backward
 
 # What a new node takes over, so that the partitioner and error messages treat it as the old one.

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
 from torch.fx import Graph, Node
 
+from .._torch_internals import graph_pass_class, hash_of_files
 from .builder import Builder
 from .negatives import needing_a_check, refuse_negatives
 from .nodes import fake, is_backward, same
@@ -17,9 +17,10 @@ from .saving import save_what_may_change
 from .stock import LeftAloneError, is_scatter, read_scatter
 
 log = logging.getLogger("torch_tileops.compile")
+CustomGraphPass = graph_pass_class()
 
 
-class _AfterUsersPasses(CustomGraphPass):
+class _AfterUsersPasses(CustomGraphPass):  # type: ignore[misc, valid-type]
     """Takes the place of a user's pass, or list of passes, and runs them first."""
 
     def __init__(self, earlier: Any, setting: object = None) -> None:
@@ -37,7 +38,7 @@ class _AfterUsersPasses(CustomGraphPass):
         if not all(earlier) or log.isEnabledFor(logging.INFO):
             return None
         sources = tuple(sorted(map(str, Path(__file__).parent.glob("*.py"))))
-        return get_hash_for_files(sources, f"{self.setting} {earlier} {torch.get_num_threads()}")
+        return hash_of_files(sources, f"{self.setting} {earlier} {torch.get_num_threads()}")
 
 
 class RewritePass(_AfterUsersPasses):

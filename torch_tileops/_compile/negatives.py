@@ -8,13 +8,14 @@ import torch
 from torch.fx import Graph, Node
 
 from .._library import ops
+from .._torch_internals import UNSAFE_INDEX_PUT
 from .builder import Builder
 from .indices import as_line, narrowed
 from .nodes import args_of, aten, fake, is_backward, origin
 from .stock import BY_ELEMENT, BY_SLICE, PUTS, wraps_negatives
 
 # These raise by themselves, or take an index that PyTorch has made or checked.
-_NEED_NO_CHECK = *BY_ELEMENT, *BY_SLICE, aten._unsafe_index_put.default
+_NEED_NO_CHECK = *BY_ELEMENT, *BY_SLICE, UNSAFE_INDEX_PUT.default
 
 
 def _index_of(node: Node) -> tuple[Node, int] | None:

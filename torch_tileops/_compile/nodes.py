@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from .._torch_internals import UNSAFE_INDEX_PUT, UNSAFE_VIEW, unset_fake_temporarily
 
 aten = torch.ops.aten
 CAST = torch.ops.prims.convert_element_type.default
@@ -18,7 +19,7 @@ _SHAPE_KEEPERS = aten.alias.default, aten.clone.default, aten.expand.default, at
 _LIBRARY_CALLS = aten.mm, aten.addmm, aten.bmm, aten.baddbmm, aten.convolution
 _STORE_RESULTS = (
     *_LIBRARY_CALLS,
-    *(aten.index_put, aten._unsafe_index_put, aten.index_add, aten.index_reduce),
+    *(aten.index_put, UNSAFE_INDEX_PUT, aten.index_add, aten.index_reduce),
     *(aten.scatter, aten.scatter_add, aten.scatter_reduce, aten.cumsum),
 )
 
@@ -63,7 +64,7 @@ def is_backward(node: Node) -> bool:
 def is_view(node: Node) -> bool:
     if node.target is operator.getitem:
         return is_view(args_of(node)[0])
-    return node.target is aten._unsafe_view.default or getattr(node.target, "is_view", False)
+    return node.target is UNSAFE_VIEW.default or getattr(node.target, "is_view", False)
 
 
 def owner(node: Node) -> Node:

@@ -7,10 +7,10 @@ caller free to change the original.
 
 from typing import Any
 
-from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch.fx import Graph, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
+from .._torch_internals import ASSERT_METADATA, mutated_input
 from .builder import Builder
 from .nodes import args_of, aten, fake, hint, is_backward, is_tensor, is_view, owner, views_of
 
@@ -61,7 +61,7 @@ def _changing_tensors(graph: Graph) -> list[Node]:
 
     # Inputs that need a gradient are overwritten after the graph has run, the others within it.
     results = map(whole, graph.output_node().meta.get("desc") or ())
-    later = [d.mutated_input for d in results if isinstance(d, InputMutationAOTOutput)]
+    later = [input for input in map(mutated_input, results) if input is not None]
     within = [
         args_of(write)[0]
         for write in graph.find_nodes(op="call_function", target=aten.copy_.default)
@@ -103,5 +103,5 @@ def _compute_in_forward(node: Node) -> None:
         return
     # The partitioner heeds that only for what the forward pass uses. This use compiles to nothing.
     with node.graph.inserting_after(node):
-        use = node.graph.call_function(aten._assert_tensor_metadata.default, (node,))
+        use = node.graph.call_function(ASSERT_METADATA.default, (node,))
     use.meta = {"val": None, "partitioner_tag": "must_be_in_forward"}

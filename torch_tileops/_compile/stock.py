@@ -7,7 +7,8 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from .._schemas import Arguments, by_name
+from .._declarations import Arguments, by_name
+from .._torch_internals import MASKED_INDEX_PUT, UNSAFE_INDEX_PUT
 from .builder import Builder
 from .indices import as_line, narrowed, widened, wrapped
 from .nodes import aten, fake, family, is_tensor, origin, same
@@ -16,8 +17,8 @@ _VALUE_TYPES = (
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
     *(torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64),
 )
-PUTS = aten.index_put.default, aten._unsafe_index_put.default
-_MASKED_PUT = aten._unsafe_masked_index_put_accumulate.default
+PUTS = aten.index_put.default, UNSAFE_INDEX_PUT.default
+_MASKED_PUT = MASKED_INDEX_PUT.default
 BY_SLICE = aten.index_add.default, aten.index_reduce.default
 BY_ELEMENT = aten.scatter_add.default, aten.scatter_reduce.two, aten.scatter.reduce
 # These reach the graph as index_put or index too, but in them a negative index is an error.

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor
 
-from .._library import ops
-from .._schemas import Arguments, by_name
+from .._declarations import DECLARATIONS, Arguments, by_name
+from .._torch_internals import base_of, running_node
 from .traffic import HALF_TYPES, is_partial, moved
 
 
@@ -57,7 +57,7 @@ def _reduced(value: Any) -> Any:
 def _nodes_of(values: Iterable[Any]) -> set[Any]:
     """With those of views' bases, where an in-place op on a view is recorded."""
     tensors = [value for value in values if isinstance(value, Tensor)]
-    return {t.grad_fn for tensor in tensors for t in (tensor, tensor._base) if t is not None}
+    return {t.grad_fn for tensor in tensors for t in (tensor, base_of(tensor)) if t is not None}
 
 
 def _reduce_gradients_of(results: Iterable[Any], earlier: set[Any]) -> None:
@@ -75,7 +75,7 @@ def _reduce_gradients_of(results: Iterable[Any], earlier: set[Any]) -> None:
 
 def _prepare_next_derivative(results: Iterable[Any], gradients: Iterable[Any]) -> None:
     if torch.is_grad_enabled():  # as under `create_graph`
-        node = torch._C._current_autograd_node()
+        node = running_node()
         operands = (before for before, _ in node.next_functions)
         _reduce_gradients_of(results, {node, *operands, *_nodes_of(gradients)})
 
@@ -94,9 +94,10 @@ def _broadcast_src(given: Arguments) -> Tensor:
 
 
 @torch.compiler.allow_in_graph
-def _call_on_reduced(op: Any, *args: Any, **kwargs: Any) -> Any:
-    given = by_name(op, args, kwargs)
-    target = given["input"] if op is ops.scatter_reduce_.default else None
+def _call_on_reduced(op_name: str, *args: Any) -> Any:
+    op, written = DECLARATIONS[op_name].op, DECLARATIONS[op_name].written
+    given = by_name(op, args)
+    target = given[written] if written else None
     # Nothing casts a target of another type, so it is written as it is.
     given |= {n: _reduced(v) for n, v in given.items() if v is not target or _is_half(v)}
     if _is_half(given.get("src")) and given["src"].requires_grad and torch.is_grad_enabled():
@@ -104,7 +105,7 @@ def _call_on_reduced(op: Any, *args: Any, **kwargs: Any) -> Any:
 
     earlier = _nodes_of(given.values())
     results = op(**given)
-    values = given["input"] if target is not None else results
+    values = given[written] if written else results
     if any(map(_is_half, given.values())):
         _reduce_gradients_of(values if isinstance(values, tuple) else [values], earlier)
     if target is not None and target is not values:
@@ -112,8 +113,8 @@ def _call_on_reduced(op: Any, *args: Any, **kwargs: Any) -> Any:
     return results
 
 
-def call(op: Any, *args: Any, **kwargs: Any) -> Any:
-    """Calls `op` with its partial operands reduced, and for half types its gradient too."""
+def call(op_name: str, *args: Any) -> Any:
+    """Calls the op with its partial operands reduced, and for half types its gradient too."""
     if any(_is_partial(value) or _is_half(value) for value in args):
-        return _call_on_reduced(op, *args, **kwargs)
-    return op(*args, **kwargs)
+        return _call_on_reduced(op_name, *args)
+    return DECLARATIONS[op_name].op(*args)

@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-from .._schemas import Arguments, without_plans
+from .._declarations import Arguments, Declaration, without_plans
+from .._torch_internals import make_contiguous_strides_for
 from .traffic import local_part
 
-# The entries' axes are strings. One that the op keeps is its position before or from the end.
+# An axis that the index reduces has a string. One that the op keeps has its number, which after
+# `dim` counts from the end, so that it is the same in the entries and the bins.
 Label = str | int | None
 Labels = Sequence[Label]
 
@@ -22,14 +24,23 @@ Labels = Sequence[Label]
 def _tensors(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
     if isinstance(value, Tensor):
         yield name, value
-    for place, item in enumerate(value if isinstance(value, (list, tuple)) else ()):
-        yield from _tensors(f"{name}[{place}]", item)
+    for part, item in enumerate(value if isinstance(value, (list, tuple)) else ()):
+        yield from _tensors(f"{name}[{part}]", item)
 
 
 class Spread:
-    """`labels` is by argument, as "src" or "index[0]", and the weightiest comes first."""
+    """`labels` is by argument, as "src" or "index[0]". The first is the least likely to be moved.
 
-    def __init__(self, arguments: Arguments, labels: dict[str, Labels], broadcasts: bool) -> None:
+    With `broadcasts`, an axis of size 1 goes with any size of its label.
+    """
+
+    def __init__(
+        self,
+        declared: Declaration,
+        arguments: Arguments,
+        labels: dict[str, Labels],
+        broadcasts: bool,
+    ) -> None:
         self._operands: dict[str, DTensor] = {}
         for name, tensor in (pair for item in arguments.items() for pair in _tensors(*item)):
             if not isinstance(tensor, DTensor):
@@ -44,7 +55,7 @@ class Spread:
         self._sizes = self._splittable_sizes(broadcasts)
         self._split = [self._choose(dimension) for dimension in range(self.mesh.ndim)]
         if any(isinstance(label, str) for label in self._split):
-            arguments = without_plans(arguments)
+            arguments = without_plans(declared, arguments)
         self.local = {name: self._localize(name, value) for name, value in arguments.items()}
 
     def summed_over(self, result: Labels) -> list[int]:
@@ -63,7 +74,7 @@ class Spread:
         for placement, label in zip(placements, self._split, strict=True):
             if isinstance(placement, Shard):
                 shape[placement.dim] = self._sizes[label]
-        stride = torch._prims_common.make_contiguous_strides_for(shape)
+        stride = make_contiguous_strides_for(shape)
         return DTensor.from_local(
             local, self.mesh, placements, run_check=False, shape=torch.Size(shape), stride=stride
         )
@@ -96,7 +107,7 @@ class Spread:
 
     def _localize(self, name: str, value: Any) -> Any:
         if isinstance(value, (list, tuple)):
-            return [self._localize(f"{name}[{place}]", item) for place, item in enumerate(value)]
+            return [self._localize(f"{name}[{part}]", item) for part, item in enumerate(value)]
         if not isinstance(value, DTensor):
             return value
         return local_part(value, self._placements(self._labels_of(name)))

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._declarations import Arguments
 from .._library import ops
-from .._schemas import Arguments
 from .layout import Spread
 from .traffic import CARRIERS, HALF_TYPES, all_reduce
 

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.distributed import _functional_collectives as collectives
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate
-from torch.distributed.tensor._dtensor_spec import DTensorSpec
-from torch.distributed.tensor._redistribute import redistribute_local_tensor
+
+from .. import _torch_internals as internals
 
 HALF_TYPES = (torch.float16, torch.bfloat16)
 CARRIERS = {torch.int16: torch.int32, torch.uint16: torch.int32, torch.uint32: torch.int64}
@@ -28,14 +27,13 @@ def is_partial(tensor: DTensor) -> bool:
 def all_reduce(local: Tensor, kind: str, mesh: DeviceMesh, dimensions: list[int]) -> Tensor:
     total = local.to(CARRIERS.get(local.dtype, local.dtype))
     for dimension in dimensions:
-        total = collectives.all_reduce(total, kind, (mesh, dimension))
-    total = total.wait() if isinstance(total, collectives.AsyncCollectiveTensor) else total
+        total = internals.all_reduce(total, kind, mesh, dimension)
     return total.to(local.dtype)
 
 
 def local_part(tensor: DTensor, placements: Sequence[Placement]) -> Tensor:
     """What this rank holds of `tensor` under `placements`."""
-    local, mesh = tensor._local_tensor, tensor.device_mesh
+    local, mesh = internals.local_tensor(tensor), tensor.device_mesh
     pairs = zip(tensor.placements, placements, strict=True)
     if is_partial(tensor) and local.dtype in HALF_TYPES:
         local = local.float()
@@ -43,9 +41,8 @@ def local_part(tensor: DTensor, placements: Sequence[Placement]) -> Tensor:
         local = local.int()
     elif any(old != new and not old.is_replicate() for old, new in pairs):
         local = local.to(CARRIERS.get(local.dtype, local.dtype))
-    # The public `redistribute` is an autograd function, which cannot run below autograd.
-    wanted = DTensorSpec(mesh, _without_partials(placements), tensor._spec.tensor_meta)
-    local = redistribute_local_tensor(local, tensor._spec, wanted).to(tensor.dtype)
+    local = internals.redistribute_local(local, tensor, _without_partials(placements))
+    local = local.to(tensor.dtype)
     # PyTorch would divide a sum by the number of ranks, which rounds. The first rank keeps it all.
     for dimension, placement in enumerate(placements):
         kind = placement.reduce_op if isinstance(placement, Partial) else None

@@ -1,21 +1,15 @@
 """Atomics on elements and on tiles. docs/atomics.md has the rules that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-import torch
 from torch import Tensor
 
-from .._arguments import MemoryOrder, MemoryScope, Number, flag, integer, integers, number, require
-from .._library import ops
+from .._arguments import MemoryOrder, MemoryScope, Number
+from .._calls import LaneIndex, Operand, caller
 
-Part = Tensor | int
-LaneIndex = Part | Sequence[Part]
-Operand = Tensor | Number
-
-_constant = ops._constant.default
-_atomic_cas = ops.atomic_cas.default
-_gather_tiles = ops.gather_tiles.default
+_atomic_cas: Callable[..., Tensor] = caller("atomic_cas")
+_gather_tiles: Callable[..., Tensor] = caller("gather_tiles")
 
 
 class Atomic(Protocol):
@@ -45,57 +39,23 @@ class TileAtomic(Protocol):
     ) -> None: ...
 
 
-def _operand(name: str, value: Operand, dtype: torch.dtype, target: Tensor) -> Tensor:
-    """A Python number becomes a 0-d tensor, so that both take one path."""
-    if isinstance(value, Tensor):
-        return value
-    constant: Tensor = _constant(number(name, value), dtype, target.device, name)
-    return constant
+def _with_an_axis(target: Tensor, index: LaneIndex) -> tuple[Tensor, LaneIndex]:
+    """The ops need an index with a part, which that of a 0-d target lacks."""
+    is_empty = isinstance(index, (tuple, list)) and len(index) == 0
+    if is_empty and isinstance(target, Tensor) and target.dim() == 0:
+        return target.unsqueeze(0), 0
+    return target, index
 
 
-def _parts(name: str, index: LaneIndex, target: Tensor) -> list[Tensor]:
-    is_tuple = isinstance(index, (tuple, list))
-    parts: list[Tensor] = []
-    for part in index if isinstance(index, (tuple, list)) else (index,):
-        if not isinstance(part, Tensor):
-            label = f"{name}[{len(parts)}]" if is_tuple else name
-            part = _operand(label, integer(label, part, "a tensor or an int"), torch.int64, target)
-        parts.append(part)
-    return parts
-
-
-def _mask(mask: Tensor | bool | None, target: Tensor) -> Tensor | None:
-    if mask is None or isinstance(mask, Tensor):
-        return mask
-    require("mask", mask, bool, "a bool tensor, a bool or None")
-    return _operand("mask", mask, torch.bool, target)
-
-
-def _lanes(target: Tensor, index: LaneIndex) -> tuple[Tensor, list[Tensor]]:
-    require("target", target, Tensor, "a tensor")
-    if target.dim() == 0 and isinstance(index, (tuple, list)) and not index:
-        target, index = target.unsqueeze(0), 0
-    return target, _parts("index", index, target)
-
-
-def _options(order: str, scope: str, deterministic: bool | None) -> tuple[str, str, bool | None]:
-    require("memory_order", order, str, "a string such as 'relaxed'")
-    require("memory_scope", scope, str, "'device' or 'system'")
-    return order, scope, flag("deterministic", deterministic)
-
-
-def _steps(step: Sequence[int] | int | None) -> list[int] | None:
-    return None if step is None else integers("step", step)
-
-
-def _named(function: Any, name: str, summary: str) -> Any:
+def _named(function: Any, name: str, summary: str, after: list[int]) -> Any:
+    """Completes the docstring that a family shares. `after` is the target after its example."""
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = summary + function.__doc__
+    function.__doc__ = (function.__doc__ or "").format(name=name, summary=summary, after=after)
     return function
 
 
-def _atomic(name: str, summary: str) -> Atomic:
-    op = getattr(ops, name).default
+def _atomic(name: str, summary: str, after: list[int]) -> Atomic:
+    op: Callable[..., Tensor] = caller(name)
 
     def atomic(
         target: Tensor,
@@ -107,7 +67,7 @@ def _atomic(name: str, summary: str) -> Atomic:
         memory_scope: MemoryScope = "device",
         deterministic: bool | None = None,
     ) -> Tensor:
-        """, atomically and in place, and returns what each lane found.
+        """{summary}, atomically and in place, and returns what each lane found.
 
         Args:
             target: Integers, or floats unless the op is bitwise.
@@ -119,19 +79,31 @@ def _atomic(name: str, summary: str) -> Atomic:
             memory_scope: ``"device"`` or ``"system"``.
             deterministic: Whether lanes take effect in row-major order. ``None`` follows
                 :func:`torch.use_deterministic_algorithms`.
-        """
-        target, parts = _lanes(target, index)
-        value = _operand("value", value, target.dtype, target)
-        options = _options(memory_order, memory_scope, deterministic)
-        old: Tensor = op(target, parts, value, _mask(mask, target), *options)
-        return old
 
-    named: Atomic = _named(atomic, name, summary)
+        Example:
+            >>> target = torch.tensor([6, 6, 1])
+            >>> {name}(target, torch.tensor([0, 2]), 3)
+            tensor([6, 1])
+            >>> target.tolist()
+            {after}
+        """
+        target, index = _with_an_axis(target, index)
+        return op(
+            target=target,
+            index=index,
+            value=value,
+            mask=mask,
+            memory_order=memory_order,
+            memory_scope=memory_scope,
+            deterministic=deterministic,
+        )
+
+    named: Atomic = _named(atomic, name, summary, after)
     return named
 
 
-def _tile_atomic(name: str, summary: str) -> TileAtomic:
-    op = getattr(ops, name).default
+def _tile_atomic(name: str, summary: str, after: list[int]) -> TileAtomic:
+    op = caller(name)
 
     def tile_atomic(
         target: Tensor,
@@ -142,7 +114,7 @@ def _tile_atomic(name: str, summary: str) -> TileAtomic:
         mask: Tensor | bool | None = None,
         deterministic: bool | None = None,
     ) -> None:
-        """, in place and each element atomically.
+        """{summary}, in place and each element atomically.
 
         Args:
             target: Integers, or floats unless the op is bitwise. What falls outside it is ignored.
@@ -153,30 +125,52 @@ def _tile_atomic(name: str, summary: str) -> TileAtomic:
             mask: The tiles that count. It broadcasts to ``B``.
             deterministic: Whether float sums give the same bits on every run. ``None`` follows
                 :func:`torch.use_deterministic_algorithms`.
-        """
-        require("target", target, Tensor, "a tensor")
-        require("tiles", tiles, Tensor, "a tensor")
-        parts, gate = _parts("tile_index", tile_index, target), _mask(mask, target)
-        op(target, parts, tiles, _steps(step), gate, flag("deterministic", deterministic))
 
-    named: TileAtomic = _named(tile_atomic, name, summary)
+        Example:
+            >>> target = torch.tensor([6, 6, 6, 1])
+            >>> {name}(target, 1, torch.tensor([3, 3]))  # the second tile of two elements
+            >>> target.tolist()
+            {after}
+        """
+        op(
+            target=target,
+            tile_index=tile_index,
+            tiles=tiles,
+            step=step,
+            mask=mask,
+            deterministic=deterministic,
+        )
+
+    named: TileAtomic = _named(tile_atomic, name, summary, after)
     return named
 
 
-atomic_add = _atomic("atomic_add", "Adds ``value`` to ``target[index]``")
-atomic_min = _atomic("atomic_min", "Lowers ``target[index]`` to at most ``value``")
-atomic_max = _atomic("atomic_max", "Raises ``target[index]`` to at least ``value``")
-atomic_and = _atomic("atomic_and", "Keeps only the bits of ``value`` in ``target[index]``")
-atomic_or = _atomic("atomic_or", "Sets the bits of ``value`` in ``target[index]``")
-atomic_xor = _atomic("atomic_xor", "Flips the bits of ``value`` in ``target[index]``")
-atomic_xchg = _atomic("atomic_xchg", "Stores ``value`` in ``target[index]``")
+atomic_add = _atomic("atomic_add", "Adds ``value`` to ``target[index]``", [9, 6, 4])
+atomic_min = _atomic("atomic_min", "Lowers ``target[index]`` to at most ``value``", [3, 6, 1])
+atomic_max = _atomic("atomic_max", "Raises ``target[index]`` to at least ``value``", [6, 6, 3])
+atomic_and = _atomic(
+    "atomic_and", "Keeps only the bits of ``value`` in ``target[index]``", [2, 6, 1]
+)
+atomic_or = _atomic("atomic_or", "Sets the bits of ``value`` in ``target[index]``", [7, 6, 3])
+atomic_xor = _atomic("atomic_xor", "Flips the bits of ``value`` in ``target[index]``", [5, 6, 2])
+atomic_xchg = _atomic("atomic_xchg", "Stores ``value`` in ``target[index]``", [3, 6, 3])
 
-tile_atomic_add = _tile_atomic("tile_atomic_add", "Adds ``tiles`` to ``target``")
-tile_atomic_min = _tile_atomic("tile_atomic_min", "Lowers ``target`` to at most ``tiles``")
-tile_atomic_max = _tile_atomic("tile_atomic_max", "Raises ``target`` to at least ``tiles``")
-tile_atomic_and = _tile_atomic("tile_atomic_and", "Keeps only the bits of ``tiles`` in ``target``")
-tile_atomic_or = _tile_atomic("tile_atomic_or", "Sets the bits of ``tiles`` in ``target``")
-tile_atomic_xor = _tile_atomic("tile_atomic_xor", "Flips the bits of ``tiles`` in ``target``")
+tile_atomic_add = _tile_atomic("tile_atomic_add", "Adds ``tiles`` to ``target``", [6, 6, 9, 4])
+tile_atomic_min = _tile_atomic(
+    "tile_atomic_min", "Lowers ``target`` to at most ``tiles``", [6, 6, 3, 1]
+)
+tile_atomic_max = _tile_atomic(
+    "tile_atomic_max", "Raises ``target`` to at least ``tiles``", [6, 6, 6, 3]
+)
+tile_atomic_and = _tile_atomic(
+    "tile_atomic_and", "Keeps only the bits of ``tiles`` in ``target``", [6, 6, 2, 1]
+)
+tile_atomic_or = _tile_atomic(
+    "tile_atomic_or", "Sets the bits of ``tiles`` in ``target``", [6, 6, 7, 3]
+)
+tile_atomic_xor = _tile_atomic(
+    "tile_atomic_xor", "Flips the bits of ``tiles`` in ``target``", [6, 6, 5, 2]
+)
 
 
 def atomic_cas(
@@ -200,12 +194,17 @@ def atomic_cas(
         >>> atomic_cas(owner, torch.tensor([1, 1]), -1, torch.tensor([7, 8]), deterministic=True)
         tensor([-1,  7])
     """
-    target, parts = _lanes(target, index)
-    expected = _operand("expected", expected, target.dtype, target)
-    desired = _operand("desired", desired, target.dtype, target)
-    options = _options(memory_order, memory_scope, deterministic)
-    old: Tensor = _atomic_cas(target, parts, expected, desired, _mask(mask, target), *options)
-    return old
+    target, index = _with_an_axis(target, index)
+    return _atomic_cas(
+        target=target,
+        index=index,
+        expected=expected,
+        desired=desired,
+        mask=mask,
+        memory_order=memory_order,
+        memory_scope=memory_scope,
+        deterministic=deterministic,
+    )
 
 
 def gather_tiles(
@@ -227,13 +226,11 @@ def gather_tiles(
                 [0, 1, 2],
                 [4, 9, 9]])
     """
-    require("source", source, Tensor, "a tensor")
-    tiles: Tensor = _gather_tiles(
-        source,
-        _parts("tile_index", tile_index, source),
-        integers("tile_shape", tile_shape),
-        _steps(step),
-        number("fill_value", fill_value),
-        flag("deterministic", deterministic),
+    return _gather_tiles(
+        source=source,
+        tile_index=tile_index,
+        tile_shape=tile_shape,
+        step=step,
+        fill_value=fill_value,
+        deterministic=deterministic,
     )
-    return tiles

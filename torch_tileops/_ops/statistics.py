@@ -1,44 +1,22 @@
-"""Per-bin extremes with their places, the softmax family, and variance.
+"""Per-bin extremes with their positions, the softmax family, and variance.
 
 They take ``src``, ``index``, ``dim`` and ``dim_size`` as :func:`scatter` does.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 from torch import Tensor
 
-from .._arguments import OUT_OF_RANGE, Number, OutOfRange, flag, integer, number, refuse, require
-from .._calls import call
-from .._index import DimSize, Index, dim_sizes, split_index
-from .._library import ops
+from .._arguments import Number, OutOfRange
+from .._calls import DimSize, Index, caller
 
-
-def _call(
-    op: Any,
-    src: Tensor,
-    index: Index,
-    dim: int,
-    dim_size: DimSize,
-    out_of_range: OutOfRange,
-    **options: Any,
-) -> Any:
-    require("src", src, Tensor, "a tensor")
-    require("out_of_range", out_of_range, str, OUT_OF_RANGE)
-    flag("deterministic", options.get("deterministic"))
-    parts, is_tuple, plan = split_index(index)
-    dim, sizes = integer("dim", dim), dim_sizes(dim_size, parts, plan)
-    options |= {"out_of_range": out_of_range, "plan": plan}
-    return call(op, src, parts, dim, sizes, is_tuple, **options)
-
-
-def _fill(value: Number | None) -> Number | None:
-    return None if value is None else number("fill_value", value)
-
-
-def _correction(value: float) -> float:
-    if isinstance(number("correction", value), complex):
-        raise refuse("correction", "a real number", value)
-    return float(value)
+_scatter_max: Callable[..., tuple[Tensor, Tensor]] = caller("scatter_max")
+_scatter_min: Callable[..., tuple[Tensor, Tensor]] = caller("scatter_min")
+_scatter_softmax: Callable[..., Tensor] = caller("scatter_softmax")
+_scatter_log_softmax: Callable[..., Tensor] = caller("scatter_log_softmax")
+_scatter_logsumexp: Callable[..., Tensor] = caller("scatter_logsumexp")
+_scatter_var: Callable[..., Tensor] = caller("scatter_var")
+_scatter_std: Callable[..., Tensor] = caller("scatter_std")
 
 
 def scatter_max(
@@ -59,9 +37,14 @@ def scatter_max(
         >>> scatter_max(torch.tensor([6.0, 8.0, 8.0]), torch.tensor([0, 2, 2]))
         (tensor([6., 0., 8.]), tensor([ 0, -1,  1]))
     """
-    op, fill = ops.scatter_max.default, _fill(fill_value)
-    values, arg = _call(op, src, index, dim, dim_size, out_of_range, fill_value=fill)
-    return values, arg
+    return _scatter_max(
+        src=src,
+        index=index,
+        dim=dim,
+        dim_size=dim_size,
+        fill_value=fill_value,
+        out_of_range=out_of_range,
+    )
 
 
 def scatter_min(
@@ -73,10 +56,20 @@ def scatter_min(
     fill_value: Number | None = None,
     out_of_range: OutOfRange = "raise",
 ) -> tuple[Tensor, Tensor]:
-    """:func:`scatter_max` for the minimum."""
-    op, fill = ops.scatter_min.default, _fill(fill_value)
-    values, arg = _call(op, src, index, dim, dim_size, out_of_range, fill_value=fill)
-    return values, arg
+    """:func:`scatter_max` for the minimum.
+
+    Example:
+        >>> scatter_min(torch.tensor([6.0, 8.0, 7.0]), torch.tensor([0, 1, 1]))
+        (tensor([6., 7.]), tensor([0, 2]))
+    """
+    return _scatter_min(
+        src=src,
+        index=index,
+        dim=dim,
+        dim_size=dim_size,
+        fill_value=fill_value,
+        out_of_range=out_of_range,
+    )
 
 
 def scatter_softmax(
@@ -96,9 +89,14 @@ def scatter_softmax(
         >>> scatter_softmax(torch.tensor([900.0, 900.0, -5.0]), torch.tensor([0, 0, 1]))
         tensor([0.5000, 0.5000, 1.0000])
     """
-    op = ops.scatter_softmax.default
-    result: Tensor = _call(op, src, index, dim, dim_size, out_of_range, deterministic=deterministic)
-    return result
+    return _scatter_softmax(
+        src=src,
+        index=index,
+        dim=dim,
+        dim_size=dim_size,
+        out_of_range=out_of_range,
+        deterministic=deterministic,
+    )
 
 
 def scatter_log_softmax(
@@ -110,10 +108,20 @@ def scatter_log_softmax(
     out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
-    """The logarithm of :func:`scatter_softmax`, computed without it."""
-    op = ops.scatter_log_softmax.default
-    result: Tensor = _call(op, src, index, dim, dim_size, out_of_range, deterministic=deterministic)
-    return result
+    """The logarithm of :func:`scatter_softmax`, computed without it.
+
+    Example:
+        >>> scatter_log_softmax(torch.tensor([900.0, 900.0, -5.0]), torch.tensor([0, 0, 1]))
+        tensor([-0.6931, -0.6931,  0.0000])
+    """
+    return _scatter_log_softmax(
+        src=src,
+        index=index,
+        dim=dim,
+        dim_size=dim_size,
+        out_of_range=out_of_range,
+        deterministic=deterministic,
+    )
 
 
 def scatter_logsumexp(
@@ -125,10 +133,20 @@ def scatter_logsumexp(
     out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
-    """The logarithm of each bin's sum of exponentials; -inf for an empty bin."""
-    op = ops.scatter_logsumexp.default
-    result: Tensor = _call(op, src, index, dim, dim_size, out_of_range, deterministic=deterministic)
-    return result
+    """The logarithm of each bin's sum of exponentials; -inf for an empty bin.
+
+    Example:
+        >>> scatter_logsumexp(torch.tensor([900.0, 900.0]), torch.tensor([1, 1]))
+        tensor([    -inf, 900.6932])
+    """
+    return _scatter_logsumexp(
+        src=src,
+        index=index,
+        dim=dim,
+        dim_size=dim_size,
+        out_of_range=out_of_range,
+        deterministic=deterministic,
+    )
 
 
 def scatter_var(
@@ -147,10 +165,15 @@ def scatter_var(
         >>> scatter_var(torch.tensor([1e7, 1e7 + 1, 5.0]), torch.tensor([0, 0, 1]))
         tensor([0.5000, 0.0000])
     """
-    options = {"correction": _correction(correction), "deterministic": deterministic}
-    op = ops.scatter_var.default
-    result: Tensor = _call(op, src, index, dim, dim_size, out_of_range, **options)
-    return result
+    return _scatter_var(
+        src=src,
+        index=index,
+        dim=dim,
+        dim_size=dim_size,
+        correction=correction,
+        out_of_range=out_of_range,
+        deterministic=deterministic,
+    )
 
 
 def scatter_std(
@@ -163,8 +186,18 @@ def scatter_std(
     out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
-    """The root of :func:`scatter_var`. Where it is 0, so is its gradient."""
-    options = {"correction": _correction(correction), "deterministic": deterministic}
-    op = ops.scatter_std.default
-    result: Tensor = _call(op, src, index, dim, dim_size, out_of_range, **options)
-    return result
+    """The root of :func:`scatter_var`. Where it is 0, so is its gradient.
+
+    Example:
+        >>> scatter_std(torch.tensor([1.0, 3.0, 5.0]), torch.tensor([0, 0, 0]))
+        tensor([2.])
+    """
+    return _scatter_std(
+        src=src,
+        index=index,
+        dim=dim,
+        dim_size=dim_size,
+        correction=correction,
+        out_of_range=out_of_range,
+        deterministic=deterministic,
+    )

@@ -1,3 +1,17 @@
-"""Rules for torch.vmap."""
+"""Rules for torch.vmap, one per op family. Each makes one call of the same op for the whole batch.
 
-from . import atomics, bins, messages, plans  # noqa: F401
+None computes ``index + member * size``, which a narrow index could not hold.
+"""
+
+from .._declarations import DECLARATIONS, in_family
+from . import atomics, bins, messages, plans
+from .batched_call import register
+
+for _family, _module in ("bins", bins), ("messages", messages), ("atomics", atomics):
+    for _declared in in_family(_family):
+        register(_declared, _module.rule)
+
+register(DECLARATIONS["infer_dim_size"], bins.one_size_for_all)
+register(DECLARATIONS["plan"], plans.plan)
+register(DECLARATIONS["plan_from_offsets"], plans.plan_from_offsets)
+register(DECLARATIONS["_check_plan"], plans.check_nothing)

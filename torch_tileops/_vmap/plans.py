@@ -1,22 +1,21 @@
-"""Rules for torch.vmap over the making of plans: the batch's entries are laid end to end.
+"""vmap over the making of plans: the batch's entries are laid end to end.
 
 Each member has one more bin, for the entries that it leaves out.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._library import ops
-from .bins import rule_for
+from .batched_call import BatchedCall
 
 
-def _rows(name: str, tensor: Tensor, axis: int) -> Tensor:
-    rows = tensor.movedim(axis, 0)
+def _rows(call: BatchedCall, name: str) -> Tensor:
+    rows = call.batch_first(name)
     if rows.dim() != 2:
-        raise ValueError(f"{name} must be 1-D for a plan, but has shape {list(rows.shape[1:])}")
+        call.raise_as_unbatched()
     return rows
 
 
@@ -28,9 +27,9 @@ def _narrowed(numbers: Tensor, highest: int) -> Tensor:
     return numbers.to(torch.int32 if highest < 2**31 else torch.int64)
 
 
-@rule_for(ops.plan.default)
-def _plan(size: int, axes: Sequence[Any], index: Tensor, bins: int, out_of_range: str) -> Any:
-    rows = _rows("index", index, axes[0])
+def plan(call: BatchedCall) -> Any:
+    size, bins, out_of_range = call.size, call.given["dim_size"], call.given["out_of_range"]
+    rows = _rows(call, "index")
     length = rows.shape[1]
     # The look-up also reports a bad index.
     numbers = torch.arange(bins, device=rows.device)
@@ -40,9 +39,8 @@ def _plan(size: int, axes: Sequence[Any], index: Tensor, bins: int, out_of_range
     return tuple(_narrowed(part - _starts(rows, length), length) for part in shapes), (0, 0)
 
 
-@rule_for(ops.plan_from_offsets.default)
-def _plan_from_offsets(size: int, axes: Sequence[Any], offsets: Tensor, length: int) -> Any:
-    rows = _rows("offsets", offsets, axes[0])
+def plan_from_offsets(call: BatchedCall) -> Any:
+    size, length, rows = call.size, call.given["length"], _rows(call, "offsets")
     count, steps = rows.shape[1], torch.arange(length + 1, device=rows.device)
     # An offset beyond its own row could pass for one of the next, so each is looked up first.
     checked = ops.gather(steps, 0, [rows], True)
@@ -53,7 +51,6 @@ def _plan_from_offsets(size: int, axes: Sequence[Any], offsets: Tensor, length: 
     return (_narrowed(index, count), order, _narrowed(checked, length)), (0, None, 0)
 
 
-@rule_for(ops._check_plan.default)
-def _check_plan(*_: Any) -> Any:
+def check_nothing(call: BatchedCall) -> Any:
     """The other rules use only the index of a batched plan."""
     return None, None

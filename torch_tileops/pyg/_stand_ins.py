@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._subclasses import FakeTensor
 
 from .._arguments import Reduce
 from .._library import build_info
-from .._plan import plan_from_offsets
-from .._ops.scatter import gather
+from .._ops.gather import gather
+from .._ops.plans import plan_from_offsets
 from .._ops.scatter import scatter as _scatter
 from .._ops.statistics import scatter_softmax
+from .._torch_internals import FakeTensor
 from ..compat._recording import is_recording
 from ..compat.torch_scatter._bins import segments_to_reduce
 from ..compat.torch_scatter._reductions import editable, reduce_bins

@@ -1,6 +1,6 @@
-// The atomic ops under the Autograd key. The updated target has the derivative
+// The derivatives of the atomics. That of the updated target is
 //
-//   d target = own_factor * d earlier + shared_factor * sum(lane_factor * d values)
+//   d target = own_factor * d earlier + shared_factor * sum(entry_factor * d values)
 #include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
@@ -8,71 +8,68 @@
 #include <ATen/ops/imag.h>
 #include <ATen/ops/real.h>
 #include <ATen/ops/where.h>
-#include <torch/library.h>
 
-#include "ops/atomics/checks.h"
+#include "ops/atomics/shapes.h"
 #include "ops/autograd/derivative.h"
 #include "ops/autograd/jacobian.h"
-#include "ops/declarations/ops.h"
 
 namespace torch_tileops::ops {
 namespace {
 
-using at::OptionalSymIntArrayRef;
-using c10::SymIntArrayRef;
-using std::optional;
-using std::string_view;
-
 // The shapes of a call on elements, or on tiles if it has a `tile`.
 struct Geometry {
   Shape target;
-  Shape lanes;  // With the tile's axes.
+  Shape entries;  // With the tile's axes.
   Shape tile, step;
-  optional<bool> deterministic;
+  std::optional<bool> deterministic;
 
-  void fields(auto& archive) { archive.values(target, lanes, tile, step, deterministic); }
+  void fields(auto& archive) { archive.values(target, entries, tile, step, deterministic); }
 };
 
-// The maps between a call's lanes and its target. All are ops, so higher orders come for free.
-class Placement {
+// The maps between a call's entries and its target. All are ops, so higher orders come for free.
+class CoordinateMaps {
  public:
-  Placement(const Geometry& geometry, TensorList index, const Tensor& mask)
+  CoordinateMaps(const Geometry& geometry, TensorList index, const Tensor& mask)
       : geometry_(geometry), index_(index), mask_(mask) {}
 
-  // Lanes that do not count get 0.
+  // Entries that do not count get 0.
   Tensor gather(const Tensor& target) const {
-    Tensor lanes = is_tiled() ? gather_tiles_op().call(target, index_, geometry_.tile,
-                                                       geometry_.step, 0, geometry_.deterministic)
-                              : gather_op().call(target, 0, index_, true, 0, "skip",
-                                                 geometry_.deterministic, {});
-    if (!mask_.defined()) return lanes;
+    const arg::Deterministic deterministic = {geometry_.deterministic};
+    Tensor entries =
+        is_tiled()
+            ? kGatherTiles(arg::Source{target}, arg::TileIndex{{index_}},
+                           arg::TileShape{geometry_.tile}, arg::Step{geometry_.step}, deterministic)
+            : kGather(arg::Input{target}, arg::Index{{index_, /*is_tuple=*/true}}, arg::kSkip,
+                      deterministic);
+    if (!mask_.defined()) return entries;
     Tensor mask = mask_;
     for (size_t axis = 0; axis < geometry_.tile.size(); ++axis) mask = mask.unsqueeze(-1);
-    return at::where(mask, lanes, lanes.new_zeros({}));
+    return at::where(mask, entries, entries.new_zeros({}));
   }
 
-  template <Update kUpdate>
-  Tensor updated(Tensor target, const Tensor& lanes) const {
-    const optional<Tensor> mask = mask_.defined() ? optional(mask_) : std::nullopt;
+  Tensor updated(Update update, Tensor target, const Tensor& entries) const {
+    const auto call = [&](const auto& ops, auto... operands) {
+      ops[static_cast<int>(update)](arg::WrittenTarget{target}, arg::Mask{mask_},
+                                    arg::Deterministic{geometry_.deterministic}, operands...);
+    };
     if (is_tiled()) {
-      tile_atomic_op<kUpdate>().call(target, index_, lanes, geometry_.step, mask,
-                                     geometry_.deterministic);
+      call(kTileAtomicOps, arg::TileIndex{{index_}}, arg::Tiles{entries},
+           arg::Step{geometry_.step});
     } else {
-      atomic_op<kUpdate>().call(target, index_, lanes, mask, "relaxed", "device",
-                                geometry_.deterministic);
+      call(kAtomicOps, arg::Coordinates{{index_}}, arg::Value{entries});
     }
     return target;
   }
 
-  // Half types would stall.
-  Tensor sum(const Tensor& lanes) const {
-    const Tensor wide = lanes.to(at::toOpMathType(lanes.scalar_type()));
-    return updated<Update::kAdd>(zeros_for(wide), wide).to(lanes.scalar_type());
+  // In float32 for half types, whose sum would stop growing.
+  Tensor sum(const Tensor& entries) const {
+    const Tensor wide = entries.to(at::toOpMathType(entries.scalar_type()));
+    return updated(Update::kAdd, zeros_for(wide), wide).to(entries.scalar_type());
   }
 
-  // A target that torch.vmap batches wherever it batches `lanes`, the index or the mask.
-  Tensor zeros_for(const Tensor& lanes) const {
-    Tensor seed = lanes.new_zeros({});
+  // A target that torch.vmap batches wherever it batches `entries`, the index or the mask.
+  Tensor zeros_for(const Tensor& entries) const {
+    Tensor seed = entries.new_zeros({});
     for (const Tensor& part : index_) seed = seed + part.new_zeros({}, seed.options());
     if (mask_.defined()) seed = seed + mask_.new_zeros({}, seed.options());
     return seed.new_zeros_symint(geometry_.target);
@@ -87,7 +84,7 @@ class Placement {
 };
 
 // What is kept of an update. Only an extreme needs the earlier target and the values.
-struct UpdateCall {
+struct KeptUpdate {
   Update update;
   Geometry geometry;
   Tensor earlier, values, mask;
@@ -106,46 +103,44 @@ struct UpdateCall {
 };
 
 struct UpdateJacobian {
-  Placement placement;
-  Factor own, shared, lane;
+  CoordinateMaps maps;
+  Factor own, shared, entry;
 
-  explicit UpdateJacobian(const UpdateCall& call)
-      : placement(call.geometry, call.index, call.mask) {
+  explicit UpdateJacobian(const KeptUpdate& call) : maps(call.geometry, call.index, call.mask) {
     if (call.update == Update::kXchg) differentiate_exchange(call.geometry, call.index[0]);
     if (call.update == Update::kMin || call.update == Update::kMax) {
       differentiate_extreme(call.update, call.earlier.detach(),
-                            call.values.detach().expand_symint(call.geometry.lanes));
+                            call.values.detach().expand_symint(call.geometry.entries));
     }
   }
 
  private:
-  // The call ran in order, so the last lane stayed.
+  // The call ran in order, so each element holds the value of its last entry.
   void differentiate_exchange(const Geometry& geometry, const Tensor& like) {
     const Tensor numbers =
-        (at::arange(product(geometry.lanes), like.options().dtype(at::kLong)) + 1)
-            .view_symint(geometry.lanes);
-    const Tensor latest = placement.updated<Update::kMax>(placement.zeros_for(numbers), numbers);
+        (at::arange(product(geometry.entries), like.options().dtype(at::kLong)) + 1)
+            .view_symint(geometry.entries);
+    const Tensor latest = maps.updated(Update::kMax, maps.zeros_for(numbers), numbers);
     own.mask = latest == 0;
-    lane.mask = placement.gather(latest) == numbers;
+    entry.mask = maps.gather(latest) == numbers;
   }
 
   void differentiate_extreme(Update update, const Tensor& earlier, const Tensor& values) {
-    const Tensor start = placement.zeros_for(values) + earlier;
-    const Tensor best = update == Update::kMax ? placement.updated<Update::kMax>(start, values)
-                                               : placement.updated<Update::kMin>(start, values);
+    const Tensor start = maps.zeros_for(values) + earlier;
+    const Tensor best = maps.updated(update, start, values);
     own.mask = ties(earlier, best);
-    lane.mask = ties(values, placement.gather(best));
-    own.over = shared.over = placement.sum(lane.mask.to(at::kLong)) + own.mask;
+    entry.mask = ties(values, maps.gather(best));
+    own.over = shared.over = maps.sum(entry.mask.to(at::kLong)) + own.mask;
   }
 };
 
-struct UpdateDerivative : UpdateCall {
+struct UpdateDerivative : KeptUpdate {
   Tensors pull(const Tensor& gradient, Wanted wanted) const {
     const UpdateJacobian jacobian(*this);
     Tensors results(2);
     if (wanted[0]) results[0] = jacobian.own(gradient);
     if (wanted[1]) {
-      results[1] = jacobian.lane(jacobian.placement.gather(jacobian.shared(gradient)))
+      results[1] = jacobian.entry(jacobian.maps.gather(jacobian.shared(gradient)))
                        .sum_to_size_symint(values_shape);
     }
     return results;
@@ -155,9 +150,9 @@ struct UpdateDerivative : UpdateCall {
     const UpdateJacobian jacobian(*this);
     if (!tangents[1].defined()) return jacobian.own(tangents[0]).clone();
     const at::ScalarType type = tangents[1].scalar_type();
-    const Tensor lanes = tangents[1].to(at::toOpMathType(type)).expand_symint(geometry.lanes);
+    const Tensor entries = tangents[1].to(at::toOpMathType(type)).expand_symint(geometry.entries);
     const Tensor added = jacobian.shared.of_sums(
-        jacobian.lane(lanes), [&](const Tensor& terms) { return jacobian.placement.sum(terms); });
+        jacobian.entry(entries), [&](const Tensor& terms) { return jacobian.maps.sum(terms); });
     return (tangents[0].defined() ? added + jacobian.own(tangents[0]) : added).to(type);
   }
 };
@@ -173,97 +168,70 @@ struct GatherTilesDerivative {
 
   Tensors pull(const Tensor& gradient, Wanted /*wanted*/) const {
     const Tensor no_mask;
-    const Placement placement(geometry, index, no_mask);
-    if (!gradient.is_complex()) return {placement.sum(gradient)};
-    return {at::complex(placement.sum(at::real(gradient)), placement.sum(at::imag(gradient)))};
+    const CoordinateMaps maps(geometry, index, no_mask);
+    if (!gradient.is_complex()) return {maps.sum(gradient)};
+    return {at::complex(maps.sum(at::real(gradient)), maps.sum(at::imag(gradient)))};
   }
 
   Tensor push(TensorList tangents) const {
-    return Placement(geometry, index, {}).gather(tangents[0]);
+    return CoordinateMaps(geometry, index, {}).gather(tangents[0]);
   }
 };
 
-Derivative derivative_of(Update update, const Geometry& geometry, const Tensor& target,
-                         TensorList index, const Tensor& values, const optional<Tensor>& mask) {
+Derivative update_derivative(Update update, const Geometry& geometry, const auto& call,
+                             const IndexRef& index, const Tensor& values) {
   const bool compares = update == Update::kMin || update == Update::kMax;
   return {"TileOpsAtomicBackward",
-          {target, values},
-          UpdateDerivative{{update, geometry, compares ? target : Tensor(),
-                            compares ? values : Tensor(), mask.value_or(Tensor()), index.vec(),
+          {call.target, values},
+          UpdateDerivative{{update, geometry, compares ? call.target : Tensor(),
+                            compares ? values : Tensor(), call.mask, index.parts.vec(),
                             shape_of(values)}}};
 }
 
-template <Update kUpdate>
-Tensor atomic(DispatchKeySet keys, Tensor& target, TensorList index, const Tensor& value,
-              const optional<Tensor>& mask, string_view memory_order, string_view memory_scope,
-              optional<bool> deterministic) {
-  Tensor old;
-  const auto run = [&](optional<bool> is_ordered) {
-    old = below_autograd(atomic_op<kUpdate>(), keys, target, index, value, mask, memory_order,
-                         memory_scope, is_ordered);
-  };
-  if (!is_differentiated(target, value)) return run(deterministic), old;
-  const AtomicCall call(kUpdate, target, index, value, {}, mask.value_or(Tensor()), memory_order,
-                        memory_scope);
-  const Geometry geometry = {shape_of(target), call.lanes, {}, {}, deterministic};
-  derivative_of(kUpdate, geometry, target, index, value, mask).attach_around([&] {
-    run(kUpdate == Update::kXchg ? true : deterministic);
-  });
-  return old;
+Derivative derive_update(Update update, AtomicCall& call) {
+  const Geometry geometry = {shape_of(call.target), entries_of(call), {}, {}, call.deterministic};
+  // The derivative has to know whose value stayed.
+  if (update == Update::kXchg) call.deterministic = true;
+  return update_derivative(update, geometry, call, call.index, call.value);
 }
 
-Tensor atomic_cas(DispatchKeySet keys, Tensor& target, TensorList index, const Tensor& expected,
-                  const Tensor& desired, const optional<Tensor>& mask, string_view memory_order,
-                  string_view memory_scope, optional<bool> deterministic) {
-  TORCH_CHECK(!is_differentiated(target, desired),
+Geometry geometry_in_tiles(const auto& call) {
+  const Tiling tiling = tiling_of(call);
+  return {shape_of(call.first()), tiling.tiles(), tiling.tile, tiling.step, call.deterministic};
+}
+
+Derivative derive_update(Update update, const TileAtomicCall& call) {
+  return update_derivative(update, geometry_in_tiles(call), call, call.tile_index, call.tiles);
+}
+
+void add_update_derivatives(torch::Library& m, const auto& ops) {
+  for (const auto& op : ops) {
+    add_derivative_in_place(m, op, [update = static_cast<Update>(&op - ops)](auto& call) {
+      return derive_update(update, call);
+    });
+  }
+}
+
+Tensor refuse_to_derive_cas(c10::DispatchKeySet keys, const CasCall& call) {
+  TORCH_CHECK(!is_differentiated(call.target) && !is_differentiated(call.desired),
               "atomic_cas has no derivative, but target or desired needs one; detach them, or call "
               "it under torch.no_grad()");
-  return below_autograd(atomic_cas_op(), keys, target, index, expected, desired, mask, memory_order,
-                        memory_scope, deterministic);
+  return below_autograd(kAtomicCas, keys, call);
 }
 
-template <Update kUpdate>
-void tile_atomic(DispatchKeySet keys, Tensor& target, TensorList tile_index, const Tensor& tiles,
-                 OptionalSymIntArrayRef step, const optional<Tensor>& mask,
-                 optional<bool> deterministic) {
-  const auto run = [&] {
-    below_autograd(tile_atomic_op<kUpdate>(), keys, target, tile_index, tiles, step, mask,
-                   deterministic);
-  };
-  if (!is_differentiated(target, tiles)) return run();
-  const Tiling tiling =
-      check_tile_atomic(kUpdate, target, tile_index, tiles, step, mask.value_or(Tensor()));
-  const Geometry geometry = {shape_of(target), tiling.tiles(), tiling.tile, tiling.step,
-                             deterministic};
-  derivative_of(kUpdate, geometry, target, tile_index, tiles, mask).attach_around(run);
-}
-
-Tensor gather_tiles(DispatchKeySet keys, const Tensor& source, TensorList tile_index,
-                    SymIntArrayRef tile_shape, OptionalSymIntArrayRef step,
-                    const at::Scalar& fill_value, optional<bool> deterministic) {
-  Tensor tiles = below_autograd(gather_tiles_op(), keys, source, tile_index, tile_shape, step,
-                                fill_value, deterministic);
-  if (!is_differentiated(source)) return tiles;
-  const Tiling tiling("source", source, tile_index, tile_shape, step);
-  const Geometry geometry = {shape_of(source), tiling.tiles(), tiling.tile, tiling.step,
-                             deterministic};
-  Derivative("TileOpsGatherTilesBackward", {source},
-             GatherTilesDerivative{geometry, tile_index.vec()})
-      .attach_to(tiles);
-  return tiles;
+Derivative derive_gather_tiles(const GatherTilesCall& call, const Tensor& /*result*/) {
+  return {"TileOpsGatherTilesBackward",
+          {call.source},
+          GatherTilesDerivative{geometry_in_tiles(call), call.tile_index.parts.vec()}};
 }
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(torch_tileops, Autograd, m) {
-  for_each_update([&]<Update kUpdate>() {
-    m.impl(info_of(kUpdate).op, TORCH_FN(atomic<kUpdate>));
-    if constexpr (info_of(kUpdate).tile_op != nullptr) {
-      m.impl(info_of(kUpdate).tile_op, TORCH_FN(tile_atomic<kUpdate>));
-    }
-  });
-  m.impl("atomic_cas", TORCH_FN(atomic_cas));
-  m.impl("gather_tiles", TORCH_FN(gather_tiles));
+TORCH_LIBRARY_FRAGMENT(torch_tileops, m) {
+  add_update_derivatives(m, kAtomicOps);
+  add_update_derivatives(m, kTileAtomicOps);
+  kAtomicCas.add(m, c10::DispatchKey::Autograd, refuse_to_derive_cas);
+  add_derivative(m, kGatherTiles, derive_gather_tiles);
 }
 
 }  // namespace torch_tileops::ops

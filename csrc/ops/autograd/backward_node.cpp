@@ -1,15 +1,11 @@
 #include "ops/autograd/backward_node.h"
 
-#include <torch/csrc/dynamo/compiled_autograd.h>
-
 #include "ops/checks/storage.h"
 
 namespace torch_tileops::ops {
 namespace {
 
-namespace compiled = torch::dynamo::autograd;
-
-// One run of a node, but for its tensors.
+// What a node does, apart from its tensors, so that a compiled graph can hold it.
 struct BackwardStep {
   const char* name;
   Pullback pullback;
@@ -20,9 +16,9 @@ struct BackwardStep {
     if (!gradient.defined()) return Tensors(inputs);
     // PyTorch's own ops, which read them too, would crash.
     if (lacks_storage(gradient)) refuse_storage(c10::str("the gradient for ", name), gradient);
-    for (size_t place = 0; place < saved.size(); ++place) {
-      if (!lacks_storage(saved[place])) continue;
-      refuse_storage(c10::str(record.names[place], ", saved for ", name, ","), saved[place]);
+    for (size_t number = 0; number < saved.size(); ++number) {
+      if (!lacks_storage(saved[number])) continue;
+      refuse_storage(c10::str(record.names[number], ", saved for ", name, ","), saved[number]);
     }
     return pullback(record, saved, gradient, wanted);
   }
@@ -39,7 +35,7 @@ void BackwardNode::save(TensorList tensors, const Tensor& result) {
 
 void BackwardNode::release_variables() {
   const std::lock_guard lock(mutex_);
-  for (torch::autograd::SavedVariable& tensor : saved_) tensor.reset_data();
+  for (internals::SavedVariable& tensor : saved_) tensor.reset_data();
 }
 
 Tensors BackwardNode::unpacked() {
@@ -64,7 +60,7 @@ Tensors BackwardNode::apply(Tensors&& gradients) {
 }
 
 // All our nodes are of one class, so the key begins with which function this one runs.
-void BackwardNode::compiled_args(compiled::CompiledNodeArgs& args) const {
+void BackwardNode::compiled_args(internals::CompiledNodeArgs& args) const {
   args.collect(reinterpret_cast<uint64_t>(pullback_));
   args.collect(c10::IntArrayRef(record_.options));
   args.collect(c10::SymIntArrayRef(record_.sizes));
@@ -73,7 +69,7 @@ void BackwardNode::compiled_args(compiled::CompiledNodeArgs& args) const {
 
 // Puts one call into the graph, whose arguments are the sizes and then each saved tensor.
 Tensors BackwardNode::apply_with_saved(const Tensors& gradients,
-                                       compiled::SwapSavedVariables& proxies) {
+                                       internals::SwapSavedVariables& proxies) {
   const auto run = [step = BackwardStep{name_, pullback_, num_outputs(), wanted()}, form = record_](
                        const Tensors& given, const std::vector<c10::IValue>& values) {
     Record record = form;
@@ -92,14 +88,7 @@ Tensors BackwardNode::apply_with_saved(const Tensors& gradients,
     arguments.emplace_back(tensor);
     types.emplace_back(at::TensorType::get());
   }
-  const auto& compiler = compiled::getPyCompilerInterface();
-  const std::string function =
-      compiler->bind_function(proxies.get_py_compiler(), name_, run, types,
-                              /*is_custom_function=*/true, /*is_traceable=*/true);
-  using Metadata = std::vector<std::optional<torch::autograd::InputMetadata>>;
-  Tensors results = compiler->call_function(
-      proxies.get_py_compiler(), "apply_functional", function, gradients, arguments,
-      compiled::IValuePacker<Metadata>::pack(compiled::get_input_metadata(next_edges())));
+  Tensors results = internals::add_compiled_call(*this, proxies, run, gradients, arguments, types);
   proxies.after(saved_);
   proxies.after(record_.sizes);
   return results;

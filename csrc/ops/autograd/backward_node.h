@@ -1,14 +1,12 @@
 // The node that every op leaves in the autograd graph, for the eager engine and the compiled one.
 #pragma once
 
-#include <torch/csrc/autograd/function.h>
-#include <torch/csrc/autograd/saved_variable.h>
-
 #include <bitset>
 #include <string>
 #include <utility>
 
 #include "ops/autograd/record.h"
+#include "ops/pytorch/internals.h"
 
 namespace torch_tileops::ops {
 
@@ -18,7 +16,7 @@ using Wanted = std::bitset<2>;
 // hooks, checkpoints or compiled autograd's cache would not see.
 using Pullback = Tensors (*)(const Record&, TensorList saved, const Tensor&, Wanted);
 
-class BackwardNode final : public torch::autograd::Node {
+class BackwardNode final : public internals::Node {
  public:
   BackwardNode(const char* name, Record record, Pullback pullback)
       : name_(name), record_(std::move(record)), pullback_(pullback) {}
@@ -28,9 +26,9 @@ class BackwardNode final : public torch::autograd::Node {
 
   std::string name() const override { return name_; }
   void release_variables() override;
-  void compiled_args(torch::dynamo::autograd::CompiledNodeArgs& args) const override;
+  void compiled_args(internals::CompiledNodeArgs& args) const override;
   Tensors apply_with_saved(const Tensors& gradients,
-                           torch::dynamo::autograd::SwapSavedVariables& proxies) override;
+                           internals::SwapSavedVariables& proxies) override;
 
  private:
   Tensors apply(Tensors&& gradients) override;
@@ -40,7 +38,7 @@ class BackwardNode final : public torch::autograd::Node {
   const char* name_;
   Record record_;
   Pullback pullback_;
-  std::vector<torch::autograd::SavedVariable> saved_;
+  std::vector<internals::SavedVariable> saved_;
 };
 
 }  // namespace torch_tileops::ops

@@ -3,31 +3,32 @@
 // orders and torch.func come for free. Both skip bad indices.
 #pragma once
 
-#include <string_view>
-#include <vector>
+#include <optional>
 
-#include "ops/checks/shapes.h"
+#include "core/calls.h"
+#include "ops/autograd/record.h"
+#include "ops/declarations/call.h"
 
 namespace torch_tileops::ops {
 
-class Grouping {
+class IndexMaps {
  public:
-  Grouping() = default;
-  Grouping(Shapes shapes, TensorList index, OptionalTensors plan, c10::SymIntArrayRef target_shape,
-           std::optional<bool> deterministic);
+  IndexMaps() = default;
+  // `target_shape` is that of the call's tensor of bins.
+  template <class Call>
+  IndexMaps(const Call& call, SymIntArrayRef target_shape)
+      : IndexMaps(shapes_of(call), call.index, target_shape, deterministic_of(call)) {}
 
-  // The index is kept as it was given, at its own width and not expanded.
   void fields(auto& archive) {
-    archive.operand("index", index_);
-    archive.operand("plan", plan_);
+    index_.fields(archive);
     archive.values(shapes_.entries, shapes_.bins, shapes_.dim, shapes_.entry_axes,
                    shapes_.index_end, shapes_.is_tuple, target_shape_, deterministic_,
                    is_per_element_);
   }
 
-  Tensor reduce(const Tensor& entries, std::string_view reduce,
+  Tensor reduce(const Tensor& entries, Reduce reduce,
                 std::optional<at::ScalarType> dtype = std::nullopt) const;
-  Tensor sum(const Tensor& entries) const { return reduce(entries, "sum"); }
+  Tensor sum(const Tensor& entries) const { return reduce(entries, Reduce::kSum); }
   Tensor gather(const Tensor& target) const;
   // The same two maps for the one entry that `arg` names in each element of a bin.
   Tensor pick_winners(const Tensor& entries, const Tensor& arg) const;
@@ -44,15 +45,22 @@ class Grouping {
   Tensor from_entries(const Tensor& entries, c10::SymIntArrayRef src_shape) const;
 
  private:
-  Tensor reduce_unpadded(const Tensor& entries, std::string_view reduce,
+  IndexMaps(Shapes shapes, const IndexRef& index, SymIntArrayRef target_shape,
+            std::optional<bool> deterministic);
+
+  static std::optional<bool> deterministic_of(const auto& call) {
+    if constexpr (requires { call.deterministic; }) return call.deterministic;
+    return std::nullopt;
+  }
+
+  Tensor reduce_unpadded(const Tensor& entries, Reduce reduce,
                          std::optional<at::ScalarType> dtype) const;
   // gather does not broadcast, so a per-element index becomes a view that covers every entry.
-  std::vector<Tensor> spread_index() const;
+  KeptIndex spread_index() const;
 
   Shapes shapes_;
-  std::vector<Tensor> index_;
-  std::vector<Tensor> plan_;
-  Shape target_shape_;  // That of the tensor of bins, which a per-element index need not cover.
+  KeptIndex index_;
+  Shape target_shape_;  // An index with a bin per element need not cover all of it.
   std::optional<bool> deterministic_;
   bool is_per_element_ = false;
 };

@@ -35,7 +35,7 @@ inline bool is_linear(Reduce reduce) {
 class Jacobian {
  public:
   // `src` is needed unless the reduction is linear, and then `input` too if it is an operand.
-  Jacobian(const Grouping& grouping, Reduce reduce, Initial initial, const Tensor& src,
+  Jacobian(const IndexMaps& maps, Reduce reduce, Initial initial, const Tensor& src,
            const Tensor& input, at::ScalarType result_type);
 
   // One per entry.
@@ -49,7 +49,7 @@ class Jacobian {
   void differentiate_extreme(Reduce reduce, const Tensor& entries, const Tensor& input);
   void differentiate_product(Reduce reduce, const Tensor& src, const Tensor& input);
 
-  const Grouping& grouping_;
+  const IndexMaps& maps_;
   at::ScalarType result_type_;
   bool is_negated_;
   Factor entry_factor_, bin_factor_, input_factor_;

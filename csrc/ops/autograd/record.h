@@ -14,16 +14,32 @@
 #include <optional>
 #include <vector>
 
-#include "ops/checks/shapes.h"
+#include "ops/checks/index.h"
 
 namespace torch_tileops::ops {
-
-using Tensors = std::vector<Tensor>;
 
 struct Record {
   c10::SmallVector<const char*, 8> names;  // Of the tensors, which are kept elsewhere.
   c10::SmallVector<c10::SymInt, 16> sizes;
   c10::SmallVector<int64_t, 24> options;
+};
+
+// An index that outlives its call. It is kept as it was given, at its own width and not expanded.
+struct KeptIndex {
+  Tensors parts, plan;
+  bool is_tuple = false;
+
+  KeptIndex() = default;
+  KeptIndex(const IndexRef& index)
+      : parts(index.parts.vec()), plan(index.plan.vec()), is_tuple(index.is_tuple) {}
+
+  IndexRef ref() const { return {parts, is_tuple, plan}; }
+
+  void fields(auto& archive, const char* name = "index", const char* plan_name = "plan") {
+    archive.operand(name, parts);
+    archive.operand(plan_name, plan);
+    archive.values(is_tuple);
+  }
 };
 
 class RecordWriter {

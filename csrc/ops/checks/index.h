@@ -1,15 +1,33 @@
-// Whether a plan fits a call. In the schemas, a plan is its index and a list: [order, offsets].
+// An index in any of its forms, and the checks that do not depend on the op.
 #pragma once
 
-#include "ops/checks/shapes.h"
+#include <string>
+
+#include "ops/checks/sizes.h"
 
 namespace torch_tileops::ops {
 
-void check_plan_fits(const char* name, OptionalTensors plan, TensorList index,
-                     const c10::SymInt& bins, const c10::SymInt& length);
+// A tensor, a tuple or a plan. Like a TensorList, it only points to its tensors.
+struct IndexRef {
+  TensorList parts;  // One, unless it is a tuple.
+  bool is_tuple = false;
+  TensorList plan = {};        // Empty, or [order, offsets].
+  const char* name = "index";  // For errors.
 
-// For a call in which `src`, if it is defined, has an element per entry.
-void check_plan_fits(OptionalTensors plan, TensorList index, const Shapes& shapes,
-                     const Tensor& src = {});
+  bool is_plan() const { return !plan.empty(); }
+  // "index", or "index[1]" in a tuple.
+  std::string name_of_part(size_t part) const;
+  // The shape to which the parts broadcast.
+  Shape shape() const;
+};
+
+// As in PyTorch, an empty plain index may be of any type: `torch.tensor([])` is a float.
+void check_index(const IndexRef& index);
+// Passes unless the index is a plan of other sizes, or a damaged one.
+void check_plan_fits(const IndexRef& index, const SymInt& bins, const SymInt& length);
+
+void check_on_device_of(std::string_view name, const Tensor& tensor, std::string_view other_name,
+                        const Tensor& other);
+void check_on_device_of(std::string_view name, const Tensor& tensor, const IndexRef& index);
 
 }  // namespace torch_tileops::ops

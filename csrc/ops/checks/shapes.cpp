@@ -5,11 +5,6 @@
 namespace torch_tileops::ops {
 namespace {
 
-using c10::SymInt;
-using c10::SymIntArrayRef;
-
-bool is_one(const SymInt& size) { return TORCH_GUARD_OR_FALSE(size.sym_eq(1)); }
-
 // Whether `a` is at most `b` on every axis but `except`.
 bool expect_within(SymIntArrayRef a, SymIntArrayRef b, int64_t except = -1) {
   if (a.size() != b.size()) return false;
@@ -22,20 +17,6 @@ bool expect_within(SymIntArrayRef a, SymIntArrayRef b, int64_t except = -1) {
 SymIntArrayRef sizes_at_least_1d(const Tensor& tensor) {
   static const SymInt one = 1;
   return tensor.dim() == 0 ? SymIntArrayRef(one) : tensor.sym_sizes();
-}
-
-std::optional<Shape> broadcast(SymIntArrayRef a, SymIntArrayRef b) {
-  if (a.size() < b.size()) std::swap(a, b);
-  Shape result(a.begin(), a.end());
-  for (size_t axis = 0; axis < b.size(); ++axis) {
-    SymInt& size = result[a.size() - b.size() + axis];
-    if (is_one(size)) {
-      size = b[axis];
-    } else if (!is_one(b[axis]) && !expect(size.sym_eq(b[axis]))) {
-      return std::nullopt;
-    }
-  }
-  return result;
 }
 
 // `dim` as the first of `axes` consecutive axes of a tensor of rank `rank`.
@@ -71,57 +52,23 @@ Shapes align_plain_index(SymIntArrayRef sizes, const char* name, SymIntArrayRef 
   return shapes;
 }
 
-}  // namespace
-
-bool is_known_empty(const Tensor& tensor) {
-  return TORCH_GUARD_OR_FALSE(tensor.sym_numel().sym_eq(0));
-}
-
-bool expect(const c10::SymBool& condition) { return condition.expect_true(__FILE__, __LINE__); }
-
-bool expect_equal(SymIntArrayRef a, SymIntArrayRef b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
-                    [](const SymInt& x, const SymInt& y) { return expect(x.sym_eq(y)); });
-}
-
-Shape broadcast_parts(TensorList index, const char* name) {
-  Shape shape;
-  for (size_t part = 0; part < index.size(); ++part) {
-    std::optional<Shape> wider = broadcast(shape, index[part].sym_sizes());
-    TORCH_CHECK_VALUE(wider.has_value(), "the parts of ", name, " must broadcast together, but ",
-                      name, "[", part, "] has shape ", index[part].sym_sizes(),
-                      " and those before it ", SymIntArrayRef(shape));
-    shape = std::move(*wider);
-  }
-  return shape;
-}
-
-void check_broadcasts_to(const char* name, const Tensor& operand, const char* index_name,
-                         SymIntArrayRef shape) {
-  const std::optional<Shape> both = broadcast(operand.sym_sizes(), shape);
-  TORCH_CHECK_VALUE(both && expect_equal(*both, shape), name, " must broadcast to the shape of ",
-                    index_name, " (", shape, "), but has shape ", operand.sym_sizes());
-}
-
-Shape Shapes::binned() const { return splice(entries, dim, entry_axes, bins); }
-
-Shapes scatter_shapes(const Tensor& src, TensorList index, int64_t dim, SymIntArrayRef dim_size,
-                      bool is_tuple) {
-  check_dim_size(dim_size, index.size());
+Shapes fit_to_entries(const Tensor& src, const IndexRef& index, int64_t dim,
+                      SymIntArrayRef dim_size) {
+  check_dim_size(dim_size, index.parts.size());
   const Shape bins(dim_size.begin(), dim_size.end());
-  if (is_tuple) {
-    const Shape common = broadcast_parts(index);
+  if (index.is_tuple) {
+    const Shape common = index.shape();
     const int64_t axes = std::ssize(common);
     const int64_t first = wrap_dim(dim, axes, src.dim(), "src");
     const SymIntArrayRef sizes = src.sym_sizes();
     TORCH_CHECK_VALUE(expect_equal(sizes.slice(first, axes), common),
                       "src must have the shape of index (", SymIntArrayRef(common), ") from dim ",
                       first, " on, but has shape ", sizes);
-    return {Shape(sizes.begin(), sizes.end()), bins, first, axes, first + axes, true};
+    return {to_shape(sizes), bins, first, axes, first + axes, true};
   }
 
   const SymIntArrayRef sizes = sizes_at_least_1d(src);
-  const SymIntArrayRef index_sizes = sizes_at_least_1d(index[0]);
+  const SymIntArrayRef index_sizes = sizes_at_least_1d(index.parts[0]);
   Shapes shapes = align_plain_index(sizes, "src", index_sizes, dim);
   shapes.bins = bins;
   if (index_sizes.size() == sizes.size()) {
@@ -140,14 +87,14 @@ Shapes scatter_shapes(const Tensor& src, TensorList index, int64_t dim, SymIntAr
   return shapes;
 }
 
-Shapes gather_shapes(const Tensor& input, TensorList index, int64_t dim, bool is_tuple) {
-  if (is_tuple) {
-    const Shape common = broadcast_parts(index);
+Shapes fit_to_bins(const Tensor& input, const IndexRef& index, int64_t dim) {
+  if (index.is_tuple) {
+    const Shape common = index.shape();
     const int64_t axes = std::ssize(common);
-    const int64_t first = wrap_dim(dim, std::ssize(index), input.dim(), "input");
-    const SymIntArrayRef bins = input.sym_sizes().slice(first, index.size());
-    return {splice(input.sym_sizes(), first, index.size(), common),
-            Shape(bins.begin(), bins.end()),
+    const int64_t first = wrap_dim(dim, std::ssize(index.parts), input.dim(), "input");
+    const SymIntArrayRef bins = input.sym_sizes().slice(first, index.parts.size());
+    return {splice(input.sym_sizes(), first, index.parts.size(), common),
+            to_shape(bins),
             first,
             axes,
             first + axes,
@@ -155,7 +102,7 @@ Shapes gather_shapes(const Tensor& input, TensorList index, int64_t dim, bool is
   }
 
   const SymIntArrayRef sizes = sizes_at_least_1d(input);
-  const SymIntArrayRef index_sizes = sizes_at_least_1d(index[0]);
+  const SymIntArrayRef index_sizes = sizes_at_least_1d(index.parts[0]);
   Shapes shapes = align_plain_index(sizes, "input", index_sizes, dim);
   shapes.bins = {sizes[shapes.dim]};
   if (index_sizes.size() == sizes.size()) {
@@ -173,12 +120,38 @@ Shapes gather_shapes(const Tensor& input, TensorList index, int64_t dim, bool is
   return shapes;
 }
 
-Shapes scatter_reduce_shapes(const Tensor& input, TensorList index, int64_t dim, const Tensor& src,
-                             bool is_tuple) {
-  Shapes shapes = gather_shapes(input, index, dim, is_tuple);
-  const SymIntArrayRef sizes = is_tuple ? src.sym_sizes() : sizes_at_least_1d(src);
+// `src`, if it is defined, must have an element for each of the plan's entries.
+void check_plan_fits(const IndexRef& index, const Shapes& shapes, const Tensor& src = {}) {
+  if (!index.is_plan()) return;
+  const bool is_measured = src.defined() && src.dim() > shapes.dim;
+  TORCH_CHECK_VALUE(shapes.entry_axes == 1, "a plan needs a 1-D index");
+  check_plan_fits(index, shapes.bins[0],
+                  is_measured ? src.sym_size(shapes.dim) : shapes.entries[shapes.dim]);
+}
+
+}  // namespace
+
+Shape Shapes::binned() const { return splice(entries, dim, entry_axes, bins); }
+
+Shapes scatter_shapes(const Tensor& src, const IndexRef& index, int64_t dim,
+                      SymIntArrayRef dim_size) {
+  Shapes shapes = fit_to_entries(src, index, dim, dim_size);
+  check_plan_fits(index, shapes, src);
+  return shapes;
+}
+
+Shapes gather_shapes(const Tensor& input, const IndexRef& index, int64_t dim) {
+  Shapes shapes = fit_to_bins(input, index, dim);
+  check_plan_fits(index, shapes);
+  return shapes;
+}
+
+Shapes scatter_reduce_shapes(const Tensor& input, const IndexRef& index, int64_t dim,
+                             const Tensor& src) {
+  Shapes shapes = fit_to_bins(input, index, dim);
+  const SymIntArrayRef sizes = index.is_tuple ? src.sym_sizes() : sizes_at_least_1d(src);
   const SymIntArrayRef entries = shapes.entries;
-  if (!is_tuple && sizes_at_least_1d(index[0]).size() == entries.size()) {
+  if (!index.is_tuple && sizes_at_least_1d(index.parts[0]).size() == entries.size()) {
     TORCH_CHECK_VALUE(expect_within(entries, sizes), "src must have the rank of index (shape ",
                       entries, ") and be no smaller, but has shape ", sizes);
   } else {
@@ -186,73 +159,63 @@ Shapes scatter_reduce_shapes(const Tensor& input, TensorList index, int64_t dim,
                       " for this index and input of shape ", input.sym_sizes(), ", but has shape ",
                       sizes);
   }
+  check_plan_fits(index, shapes, src);
   return shapes;
 }
 
-bool scatters_nothing(const Tensor& input, TensorList index, int64_t dim, bool is_tuple,
-                      OptionalTensors plan) {
-  if (is_tuple || !is_known_empty(index[0]) || !tensors_of(plan).empty()) return false;
+bool scatters_nothing(const Tensor& input, const IndexRef& index, int64_t dim) {
+  if (index.is_tuple || !is_known_empty(index.parts[0]) || index.is_plan()) return false;
   wrap_dim(dim, 1, std::ssize(sizes_at_least_1d(input)), "input");
   return true;
 }
 
-bool gathers_nothing(const Tensor& input, TensorList index, int64_t dim, bool is_tuple,
-                     OptionalTensors plan) {
-  if (!scatters_nothing(input, index, dim, is_tuple, plan) || index[0].dim() == 1) return false;
+bool gathers_nothing(const Tensor& input, const IndexRef& index, int64_t dim) {
+  if (!scatters_nothing(input, index, dim) || index.parts[0].dim() == 1) return false;
   const int64_t batch_axes = dim < 0 ? dim + input.dim() : dim;
-  if (index[0].dim() != batch_axes + 1) return true;
-  return index[0].sym_sizes().slice(0, batch_axes) != input.sym_sizes().slice(0, batch_axes);
+  if (index.parts[0].dim() != batch_axes + 1) return true;
+  return index.parts[0].sym_sizes().slice(0, batch_axes) != input.sym_sizes().slice(0, batch_axes);
 }
 
-Shapes count_shapes(TensorList index, SymIntArrayRef dim_size) {
-  check_dim_size(dim_size, index.size());
-  const Shape common = broadcast_parts(index);
+Shapes count_shapes(const IndexRef& index, SymIntArrayRef dim_size) {
+  check_dim_size(dim_size, index.parts.size());
+  const Shape common = index.shape();
   const int64_t axes = std::ssize(common);
-  return {common, Shape(dim_size.begin(), dim_size.end()), 0, axes, axes, true};
+  Shapes shapes = {common, to_shape(dim_size), 0, axes, axes, true};
+  check_plan_fits(index, shapes);
+  return shapes;
 }
 
-Shapes message_shapes(const Tensor& src, TensorList index, TensorList src_index, int64_t dim,
-                      SymIntArrayRef dim_size) {
-  check_dim_size(dim_size, index.size());
-  const SymIntArrayRef edges = index[0].sym_sizes();
-  for (const Tensor& part : index) {
+Shapes message_shapes(const Tensor& src, const IndexRef& index, const IndexRef& src_index,
+                      int64_t dim, SymIntArrayRef dim_size) {
+  check_dim_size(dim_size, index.parts.size());
+  const SymIntArrayRef edges = index.parts[0].sym_sizes();
+  for (const Tensor& part : index.parts) {
     TORCH_CHECK_VALUE(part.dim() == 1 && expect_equal(part.sym_sizes(), edges),
                       "with src_index or weight, index must be 1-D, but has shape ",
                       part.sym_sizes());
   }
-  for (const Tensor& part : src_index) {
+  for (const Tensor& part : src_index.parts) {
     TORCH_CHECK_VALUE(expect_equal(part.sym_sizes(), edges),
                       "src_index must have the shape of index (", edges, "), but has shape ",
                       part.sym_sizes());
   }
-  const int64_t first = wrap_dim(dim, std::ssize(src_index), src.dim(), "src");
-  return {splice(src.sym_sizes(), first, src_index.size(), edges),
-          Shape(dim_size.begin(), dim_size.end()),
+  const int64_t first = wrap_dim(dim, std::ssize(src_index.parts), src.dim(), "src");
+  check_plan_fits(index, dim_size[0], edges[0]);
+  return {splice(src.sym_sizes(), first, src_index.parts.size(), edges),
+          to_shape(dim_size),
           first,
           1,
           first + 1,
           true};
 }
 
-Shapes source_shapes(const Tensor& src, TensorList src_index, const Shapes& messages) {
-  return count_shapes(src_index, src.sym_sizes().slice(messages.dim, src_index.size()));
+Shapes source_shapes(const Tensor& src, const IndexRef& src_index, const Shapes& messages) {
+  return count_shapes(src_index, src.sym_sizes().slice(messages.dim, src_index.parts.size()));
 }
 
-SymInt product(SymIntArrayRef sizes) {
-  SymInt result = 1;
-  for (const SymInt& size : sizes) result *= size;
-  return result;
-}
-
-Shape splice(SymIntArrayRef shape, int64_t at, size_t removed, SymIntArrayRef inserted) {
-  Shape result(shape.begin(), shape.begin() + at);
-  result.append(inserted.begin(), inserted.end());
-  result.append(shape.begin() + at + removed, shape.end());
-  return result;
-}
-
-SymIntArrayRef gathered_shape(const Shapes& shapes, TensorList index) {
-  const bool is_scalar = !shapes.is_tuple && index[0].dim() == 0 && shapes.entries.size() == 1;
+SymIntArrayRef gathered_shape(const Shapes& shapes, const IndexRef& index) {
+  const bool is_scalar =
+      !shapes.is_tuple && index.parts[0].dim() == 0 && shapes.entries.size() == 1;
   return is_scalar ? SymIntArrayRef() : SymIntArrayRef(shapes.entries);
 }
 

@@ -2,35 +2,9 @@
 // serve real tensors, traced ones and the derivatives.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
-#include <optional>
+#include "ops/checks/index.h"
 
 namespace torch_tileops::ops {
-
-using at::Tensor;
-using at::TensorList;
-using Shape = c10::SymDimVector;
-// A plan's order and offsets, or a gate. An empty list is none either.
-using OptionalTensors = std::optional<TensorList>;
-
-inline TensorList tensors_of(OptionalTensors given) { return given.value_or(TensorList()); }
-
-inline Shape shape_of(const Tensor& tensor) {
-  const c10::SymIntArrayRef sizes = tensor.sym_sizes();
-  return {sizes.begin(), sizes.end()};
-}
-
-// False where that depends on data.
-bool is_known_empty(const Tensor& tensor);
-
-// On a size that depends on data, these become assertions in the traced program.
-bool expect(const c10::SymBool& condition);
-bool expect_equal(c10::SymIntArrayRef a, c10::SymIntArrayRef b);
-
-Shape broadcast_parts(TensorList index, const char* name = "index");
-void check_broadcasts_to(const char* name, const Tensor& operand, const char* index_name,
-                         c10::SymIntArrayRef shape);
 
 // How entries map to bins: `entry_axes` axes of `entries`, from `dim` on, give way to one axis of
 // bins per index part. A 0-d tensor counts as one element along one axis, except under a tuple.
@@ -47,34 +21,37 @@ struct Shapes {
   bool is_reduced(int64_t axis) const { return axis >= dim && axis < dim + entry_axes; }
 };
 
-Shapes scatter_shapes(const Tensor& src, TensorList index, int64_t dim,
-                      c10::SymIntArrayRef dim_size, bool is_tuple);
-Shapes gather_shapes(const Tensor& input, TensorList index, int64_t dim, bool is_tuple);
-Shapes scatter_reduce_shapes(const Tensor& input, TensorList index, int64_t dim, const Tensor& src,
-                             bool is_tuple);
+// These also check that a plan fits.
+Shapes scatter_shapes(const Tensor& src, const IndexRef& index, int64_t dim,
+                      SymIntArrayRef dim_size);
+Shapes gather_shapes(const Tensor& input, const IndexRef& index, int64_t dim);
+Shapes scatter_reduce_shapes(const Tensor& input, const IndexRef& index, int64_t dim,
+                             const Tensor& src);
+// Every element of the index is an entry.
+Shapes count_shapes(const IndexRef& index, SymIntArrayRef dim_size);
+// The entries are the messages: `src` with one axis of edges in place of those that `src_index`
+// picks.
+Shapes message_shapes(const Tensor& src, const IndexRef& index, const IndexRef& src_index,
+                      int64_t dim, SymIntArrayRef dim_size);
+// `src_index` by itself, against those axes.
+Shapes source_shapes(const Tensor& src, const IndexRef& src_index, const Shapes& messages);
+
 // PyTorch's gather and scatter_reduce take an empty index of any shape, and then any `src`. These
 // tell such a call, to which the rules above do not apply. In gather, an index that names slices
 // keeps its own rule.
-bool scatters_nothing(const Tensor& input, TensorList index, int64_t dim, bool is_tuple,
-                      OptionalTensors plan);
-bool gathers_nothing(const Tensor& input, TensorList index, int64_t dim, bool is_tuple,
-                     OptionalTensors plan);
+bool scatters_nothing(const Tensor& input, const IndexRef& index, int64_t dim);
+bool gathers_nothing(const Tensor& input, const IndexRef& index, int64_t dim);
 
-// Every element of the index is an entry.
-Shapes count_shapes(TensorList index, c10::SymIntArrayRef dim_size);
+// The shape of a result with an element per entry: 0-d for a 0-d index into a vector.
+SymIntArrayRef gathered_shape(const Shapes& shapes, const IndexRef& index);
 
-// The entries are the messages: `src` with one axis of edges in place of those that `src_index`
-// picks.
-Shapes message_shapes(const Tensor& src, TensorList index, TensorList src_index, int64_t dim,
-                      c10::SymIntArrayRef dim_size);
-// `src_index` by itself, against those axes.
-Shapes source_shapes(const Tensor& src, TensorList src_index, const Shapes& messages);
+// The shapes of a call in tile space.
+struct Tiling {
+  Shape batch;  // That of the tile index.
+  Shape tile;
+  Shape step;
 
-c10::SymInt product(c10::SymIntArrayRef sizes);
-// `shape` with `inserted` in place of `removed` axes.
-Shape splice(c10::SymIntArrayRef shape, int64_t at, size_t removed, c10::SymIntArrayRef inserted);
-
-// The shape of gather's result: that of the entries, but 0-d for a 0-d index.
-c10::SymIntArrayRef gathered_shape(const Shapes& shapes, TensorList index);
+  Shape tiles() const { return splice(batch, std::ssize(batch), 0, tile); }
+};
 
 }  // namespace torch_tileops::ops

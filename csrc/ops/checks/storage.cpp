@@ -1,9 +1,5 @@
 #include "ops/checks/storage.h"
 
-#include <ATen/core/dispatch/Dispatcher.h>
-
-#include "ops/checks/types.h"
-
 namespace torch_tileops::ops {
 namespace {
 
@@ -51,14 +47,11 @@ void refuse_storage(std::string_view name, const Tensor& tensor) {
                tensor.sizes(), " needs; it may have been freed, as sharded training does"));
 }
 
-// A subclass that gets as far as a kernel is read as it is, so it needs memory too.
-void StorageCheck::check(TensorList tensors) const {
+void check_kernel_storage(const char* name, TensorList tensors) {
   for (size_t part = 0; part < tensors.size(); ++part) {
     if (!is_short_of_memory(tensors[part])) continue;
-    const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(
-        c10::str("torch_tileops::", op_).c_str(), "");
-    const std::string& name = op.schema().arguments()[place_].name();
-    refuse_storage(name_of_part(part, tensors.size() > 1, name.c_str()), tensors[part]);
+    const IndexRef list = {.parts = tensors, .is_tuple = tensors.size() > 1, .name = name};
+    refuse_storage(list.name_of_part(part), tensors[part]);
   }
 }
 

@@ -2,12 +2,9 @@
 // by resizing its storage to 0, which leaves the tensor's shape as it was.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-#include <torch/library.h>
-
-#include <optional>
 #include <string_view>
-#include <utility>
+
+#include "ops/checks/index.h"
 
 namespace torch_tileops::ops {
 
@@ -20,38 +17,7 @@ inline void check_storage(std::string_view name, const at::Tensor& tensor) {
   if (lacks_storage(tensor)) refuse_storage(name, tensor);
 }
 
-// Checks the arguments of one call of `op`, in order. It names them as the schema does.
-class StorageCheck {
- public:
-  explicit StorageCheck(const char* op) : op_(op) {}
-
-  void operator()(const auto&... arguments) { ((check(arguments), ++place_), ...); }
-
- private:
-  void check(const at::Tensor& tensor) const { check(at::TensorList(tensor)); }
-  void check(at::TensorList tensors) const;
-  template <class Argument>
-  void check(const std::optional<Argument>& argument) const {
-    if (argument) check(*argument);
-  }
-  void check(const auto& /*no_tensor*/) const {}
-
-  const char* op_;
-  size_t place_ = 0;
-};
-
-template <auto kKernel, class Result, class... Arguments>
-auto with_storage_check(const char* op, Result (* /*signature*/)(Arguments...)) {
-  return [op](Arguments... arguments) -> Result {
-    StorageCheck{op}(arguments...);
-    return kKernel(std::forward<Arguments>(arguments)...);
-  };
-}
-
-// Registers a device's kernel, which no operand without memory will reach.
-template <auto kKernel>
-void add_kernel(torch::Library& m, const char* op) {
-  m.impl(op, with_storage_check<kKernel>(op, kKernel));
-}
+// For the arguments of a device's kernel. It reads even a subclass as it is, so none is exempt.
+void check_kernel_storage(const char* name, TensorList tensors);
 
 }  // namespace torch_tileops::ops

@@ -1,4 +1,5 @@
-// The ops under the autocast keys. Each follows its stock counterpart; the others pass through.
+#include "ops/declarations/autocast.h"
+
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
@@ -6,11 +7,10 @@
 #include <algorithm>
 
 #include "ops/checks/storage.h"
+#include "ops/pytorch/internals.h"
 
 namespace torch_tileops::ops {
 namespace {
-
-enum class Cast : std::uint8_t { kToFloat32, kToWidest };
 
 // As in PyTorch, float64 is left alone.
 bool is_castable(const c10::IValue& argument) {
@@ -18,12 +18,12 @@ bool is_castable(const c10::IValue& argument) {
          argument.toTensor().scalar_type() != at::kDouble;
 }
 
-template <Cast kCast>
+template <bool kIsAtLeastFloat32>
 void cast_and_call(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const c10::impl::ExcludeDispatchKeyGuard guard(c10::autocast_dispatch_keyset);
+  const internals::WithoutKeys guard(c10::autocast_dispatch_keyset);
   const auto first = stack->end() - std::ssize(op.schema().arguments());
   std::optional<at::ScalarType> type;
-  if (kCast == Cast::kToFloat32) type = at::kFloat;
+  if (kIsAtLeastFloat32) type = at::kFloat;
   std::for_each(first, stack->end(), [&](const c10::IValue& argument) {
     if (!is_castable(argument)) return;
     const at::ScalarType own = argument.toTensor().scalar_type();
@@ -40,21 +40,17 @@ void cast_and_call(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   op.callBoxed(stack);
 }
 
-template <Cast kCast>
-void register_cast(torch::Library& m, const char* name) {
-  m.impl(name, torch::CppFunction::makeFromBoxedFunction<cast_and_call<kCast>>());
-}
-
 }  // namespace
 
-TORCH_LIBRARY_IMPL(torch_tileops, AutocastCPU, m) {
-  register_cast<Cast::kToWidest>(m, "scatter_reduce");
-}
-
-TORCH_LIBRARY_IMPL(torch_tileops, AutocastCUDA, m) {
-  register_cast<Cast::kToWidest>(m, "scatter_reduce");
-  for (const char* name : {"scatter_softmax", "scatter_log_softmax", "scatter_logsumexp"}) {
-    register_cast<Cast::kToFloat32>(m, name);
+void add_autocast(torch::Library& m, const char* op, Autocast rule) {
+  using Function = torch::CppFunction;
+  using Key = c10::DispatchKey;
+  if (rule == Autocast::kFloat32OnGpu) {
+    m.impl(op, Key::AutocastCUDA, Function::makeFromBoxedFunction<cast_and_call<true>>());
+  } else if (rule == Autocast::kWidest) {
+    for (const Key key : {Key::AutocastCPU, Key::AutocastCUDA}) {
+      m.impl(op, key, Function::makeFromBoxedFunction<cast_and_call<false>>());
+    }
   }
 }
 

@@ -1,20 +1,18 @@
 #include "ops/declarations/fallbacks.h"
 
-#include <ATen/LegacyBatchedTensorImpl.h>
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <ATen/ops/_add_batch_dim.h>
-#include <ATen/ops/_remove_batch_dim.h>
 #include <ATen/ops/stack.h>
 
 #include <algorithm>
 #include <vector>
 
 #include "ops/checks/storage.h"
+#include "ops/pytorch/internals.h"
 
 namespace torch_tileops::ops {
 namespace {
 
-using at::Tensor;
+using internals::GradientBatch;
 using torch::jit::Stack;
 
 // Takes the arguments of `op` off the stack.
@@ -25,9 +23,9 @@ Stack pop_arguments(const c10::OperatorHandle& op, Stack* stack) {
 // `arguments`, with change(its argument in the schema, tensor) in place of each tensor.
 template <class Change>
 Stack with_each_tensor(const c10::OperatorHandle& op, Stack arguments, Change change) {
-  for (size_t place = 0; place < arguments.size(); ++place) {
-    const c10::Argument& declared = op.schema().arguments()[place];
-    c10::IValue& argument = arguments[place];
+  for (size_t number = 0; number < arguments.size(); ++number) {
+    const c10::Argument& declared = op.schema().arguments()[number];
+    c10::IValue& argument = arguments[number];
     if (argument.isTensor()) {
       argument = change(declared, argument.toTensor());
     } else if (argument.isTensorList()) {
@@ -39,27 +37,8 @@ Stack with_each_tensor(const c10::OperatorHandle& op, Stack arguments, Change ch
   return arguments;
 }
 
-// One level of the vmap behind `is_grads_batched` and `vectorize`, which is not torch.vmap.
-struct GradientBatch {
-  int64_t level = -1;
-  int64_t size = 0;
-
-  // The innermost one that `tensor` is in.
-  static GradientBatch of(const Tensor& tensor) {
-    if (!at::isBatchedTensor(tensor)) return {};
-    const at::BatchedTensorImpl* batched = at::unsafeGetBatchedImpl(tensor);
-    const at::BatchDim axis = batched->bdims().back();
-    return {axis.level(), batched->value().size(axis.dim())};
-  }
-
-  bool holds(const Tensor& tensor) const { return of(tensor).level == level; }
-
-  Tensor member(const Tensor& tensor, int64_t number) const {
-    return holds(tensor) ? at::_remove_batch_dim(tensor, level, size, 0).select(0, number) : tensor;
-  }
-};
-
-// One call per member, as for PyTorch's own scatters. Its fallback takes no lists of tensors.
+// Batched gradients take one call per member, as for PyTorch's own scatters. Its fallback takes no
+// lists of tensors.
 void call_per_member(const c10::OperatorHandle& op, Stack* stack) {
   GradientBatch batch;
   const Stack arguments =
@@ -78,12 +57,12 @@ void call_per_member(const c10::OperatorHandle& op, Stack* stack) {
           return batch.member(tensor, number);
         });
     op.callBoxed(call);
-    for (size_t place = 0; place < call.size(); ++place) {
-      results[place].push_back(call[place].toTensor());
+    for (size_t result = 0; result < call.size(); ++result) {
+      results[result].push_back(call[result].toTensor());
     }
   }
   for (const std::vector<Tensor>& members : results) {
-    stack->emplace_back(at::_add_batch_dim(at::stack(members), 0, batch.level));
+    stack->emplace_back(batch.from_stack(at::stack(members)));
   }
 }
 
@@ -101,6 +80,21 @@ void resolve_and_call(const c10::OperatorHandle& op, c10::DispatchKeySet keys, S
                      stack);
 }
 
+// Tells autograd that the first argument has changed.
+void move_version(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                  torch::jit::Stack* stack) {
+  const at::Tensor target = torch::jit::peek(*stack, 0, op.schema().arguments().size()).toTensor();
+  // Moving the version would refuse it too, but only once it has changed.
+  TORCH_CHECK(!target.is_inference() || c10::InferenceMode::is_enabled(),
+              op.schema().arguments()[0].name(),
+              " is an inference tensor, which cannot change outside inference mode");
+  {
+    const at::AutoDispatchBelowADInplaceOrView guard;
+    op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
+  }
+  internals::bump_version(target);
+}
+
 }  // namespace
 
 void add_fallbacks(torch::Library& m, const c10::FunctionSchema& schema) {
@@ -108,8 +102,12 @@ void add_fallbacks(torch::Library& m, const c10::FunctionSchema& schema) {
   const char* name = schema.name().c_str();
   m.impl(name, torch::dispatch(c10::DispatchKey::Batched,
                                Function::makeFromBoxedFunction<call_per_member>()));
+  if (schema.is_mutable()) {
+    m.impl(name, torch::dispatch(c10::DispatchKey::ADInplaceOrView,
+                                 Function::makeFromBoxedFunction<move_version>()));
+  }
   for (const auto key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative}) {
-    // An op that writes in place resolves its operands itself; see in_place.h.
+    // An op that writes in place resolves its operands itself; see runtime/in_place.h.
     m.impl(name, torch::dispatch(key, schema.is_mutable()
                                           ? Function::makeFallthrough()
                                           : Function::makeFromBoxedFunction<resolve_and_call>()));

@@ -1,135 +1,181 @@
-// The schemas of library.cpp as C++ types, and calls through the dispatcher.
+// Every op, declared once. From a declaration follow its schema, its C++ and Python argument
+// checks, and its rules for vmap, DTensor, autocast and batched gradients. Its kernel and its
+// derivative are in the folder of its family.
+//
+// The schemas are a public interface, which exported programs hold: an argument may be added at the
+// end, with a default. None returns an alias, which torch.compile would get wrong. Names that begin
+// with an underscore are not public.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-#include <ATen/core/dispatch/Dispatcher.h>
+#include <tuple>
 
-#include <optional>
-#include <string_view>
-
-#include "core/calls.h"
-#include "ops/atomics/checks.h"
-#include "ops/checks/type_code.h"
+#include "core/update.h"
+#include "ops/declarations/op.h"
 
 namespace torch_tileops::ops {
 
-using at::Tensor;
-using at::TensorList;
+using TwoTensors = std::tuple<Tensor, Tensor>;
 
-using OptionalBool = std::optional<bool>;
-using OptionalScalar = const std::optional<at::Scalar>&;
+// scatter/
 
-using ScatterSignature = Tensor(const Tensor&, TensorList, int64_t, c10::SymIntArrayRef,
-                                std::string_view, bool, OptionalScalar, std::optional<TypeCode>,
-                                std::string_view, OptionalBool, OptionalTensors);
+using ScatterCall =
+    Call<Tensor, arg::Src, arg::Index, arg::Dim, arg::DimSize, arg::Reduce, arg::IsTuple,
+         arg::FillValue, arg::Dtype, arg::OutOfRange, arg::Deterministic, arg::Plan>;
+inline const Op<ScatterCall> kScatter("scatter", {family::kBins, Types::kValues, {{role::kBins}}});
+
 template <class Result, class Input>
-using ScatterReduceSignature = Result(Input, int64_t, TensorList, const Tensor&, std::string_view,
-                                      bool, bool, std::string_view, OptionalBool, OptionalTensors);
-using GatherSignature = Tensor(const Tensor&, int64_t, TensorList, bool, const at::Scalar&,
-                               std::string_view, OptionalBool, OptionalTensors);
+using ReduceIntoCall =
+    Call<Result, Input, arg::Dim, arg::Index, arg::Src, arg::Required<arg::Reduce>, arg::IsTuple,
+         arg::IncludeSelf, arg::OutOfRange, arg::Deterministic, arg::Plan>;
+using ScatterReduceCall = ReduceIntoCall<Tensor, arg::Input>;
+using ScatterReduceInPlaceCall = ReduceIntoCall<void, arg::WrittenInput>;
+inline const Op<ScatterReduceCall> kScatterReduce(
+    "scatter_reduce", {family::kBins, Types::kValues, {{role::kBins}}, Autocast::kWidest});
+inline const Op<ScatterReduceInPlaceCall> kScatterReduceInPlace("scatter_reduce_",
+                                                                {.family = family::kBins,
+                                                                 .types = Types::kValues,
+                                                                 .out_of_place = "scatter_reduce"});
 
-using ScatterMessagesSignature = Tensor(const Tensor&, TensorList, TensorList,
-                                        const std::optional<Tensor>&, int64_t, c10::SymIntArrayRef,
-                                        std::string_view, OptionalScalar, std::optional<TypeCode>,
-                                        std::string_view, OptionalBool, OptionalTensors,
-                                        OptionalTensors, OptionalTensors, bool);
-using MessageDotsSignature = Tensor(const Tensor&, const Tensor&, TensorList, TensorList, int64_t,
-                                    int64_t, TypeCode, OptionalTensors, bool);
-using ScatterExtremeSignature = std::tuple<Tensor, Tensor>(const Tensor&, TensorList, int64_t,
-                                                           c10::SymIntArrayRef, bool,
-                                                           OptionalScalar, std::string_view,
-                                                           OptionalTensors);
-using GatherWinnersSignature = Tensor(const Tensor&, const Tensor&, int64_t, TensorList, bool,
-                                      OptionalTensors);
-using SoftmaxSignature = Tensor(const Tensor&, TensorList, int64_t, c10::SymIntArrayRef, bool,
-                                std::string_view, OptionalBool, OptionalTensors);
-using VarianceSignature = Tensor(const Tensor&, TensorList, int64_t, c10::SymIntArrayRef, bool,
-                                 double, std::string_view, OptionalBool, OptionalTensors);
+using BincountCall = Call<Tensor, arg::Index, arg::DimSize, arg::OutOfRange>;
+inline const Op<BincountCall> kBincount("bincount", {family::kBins, Types::kAny, {{role::kBins}}});
 
-using AtomicSignature = Tensor(Tensor&, TensorList, const Tensor&, const std::optional<Tensor>&,
-                               std::string_view, std::string_view, std::optional<bool>);
-using AtomicCasSignature = Tensor(Tensor&, TensorList, const Tensor&, const Tensor&,
-                                  const std::optional<Tensor>&, std::string_view, std::string_view,
-                                  std::optional<bool>);
-using TileAtomicSignature = void(Tensor&, TensorList, const Tensor&, at::OptionalSymIntArrayRef,
-                                 const std::optional<Tensor>&, std::optional<bool>);
-using GatherTilesSignature = Tensor(const Tensor&, TensorList, c10::SymIntArrayRef,
-                                    at::OptionalSymIntArrayRef, const at::Scalar&,
-                                    std::optional<bool>);
+using CountPlanCall = Call<Tensor, arg::Index, arg::DimSize, arg::OutOfRange, arg::Plan>;
+inline const Op<CountPlanCall> kCountPlan("_count_plan",
+                                          {.returns = {{role::kBins}}, .is_composite = true});
 
-template <class Signature>
-c10::TypedOperatorHandle<Signature> look_up(const char* name) {
-  return c10::Dispatcher::singleton()
-      .findSchemaOrThrow(c10::str("torch_tileops::", name).c_str(), "")
-      .template typed<Signature>();
-}
+using InferDimSizeCall = Call<SymInt, arg::PlainIndex>;
+inline const Op<InferDimSizeCall> kInferDimSize("infer_dim_size",
+                                                {.returns = {{role::kSize}}, .is_composite = true});
 
-// A handle is kept per signature. Ops that share one differ in their `kTag`.
-template <class Signature, auto kTag = 0>
-const c10::TypedOperatorHandle<Signature>& find_op(const char* name) {
-  static const auto op = look_up<Signature>(name);
-  return op;
-}
+using SizeForCall = Call<Tensor, arg::PlainIndex>;
+inline const Op<SizeForCall> kSizeFor("_size_for",
+                                      {family::kNone, Types::kIndex, {{role::kIntegers}}});
 
-inline const auto& scatter_op() { return find_op<ScatterSignature>("scatter"); }
-inline const auto& scatter_reduce_op() {
-  return find_op<ScatterReduceSignature<Tensor, const Tensor&>>("scatter_reduce");
-}
-inline const auto& scatter_reduce_in_place_op() {
-  return find_op<ScatterReduceSignature<void, Tensor&>>("scatter_reduce_");
-}
-inline const auto& gather_op() { return find_op<GatherSignature>("gather"); }
-inline const auto& bincount_op() {
-  return find_op<Tensor(TensorList, c10::SymIntArrayRef, std::string_view)>("bincount");
-}
-inline const auto& infer_dim_size_op() {
-  return find_op<c10::SymInt(const Tensor&)>("infer_dim_size");
-}
-inline const auto& size_for_op() { return find_op<Tensor(const Tensor&)>("_size_for"); }
+// Python takes longer to pass lists and defaults than a small call takes to run, so the commonest
+// calls have short schemas too.
+using PlainScatterCall =
+    Call<Tensor, arg::Src, arg::PlainIndex, arg::Dim, arg::PlainBins, arg::Required<arg::Reduce>>;
+inline const Op<PlainScatterCall> kPlainScatter("_plain_scatter",
+                                                {.returns = {{role::kBins}}, .is_composite = true});
 
-inline const auto& plan_op() {
-  return find_op<std::tuple<Tensor, Tensor>(const Tensor&, c10::SymInt, std::string_view)>("plan");
-}
-inline const auto& plan_from_offsets_op() {
-  return find_op<std::tuple<Tensor, Tensor, Tensor>(const Tensor&, c10::SymInt)>(
-      "plan_from_offsets");
-}
+// gather/
 
-inline const auto& scatter_messages_op() {
-  return find_op<ScatterMessagesSignature>("scatter_messages");
-}
-inline const auto& message_dots_op() { return find_op<MessageDotsSignature>("_message_dots"); }
-template <Reduce kReduce>
-const auto& scatter_extreme_op() {
-  return find_op<ScatterExtremeSignature, kReduce>(kReduce == Reduce::kMax ? "scatter_max"
-                                                                           : "scatter_min");
-}
-inline const auto& gather_winners_op() {
-  return find_op<GatherWinnersSignature>("_gather_winners");
-}
+using GatherCall = Call<Tensor, arg::Input, arg::Dim, arg::Index, arg::IsTuple, arg::GatherFill,
+                        arg::OutOfRange, arg::Deterministic, arg::Plan>;
+inline const Op<GatherCall> kGather("gather", {family::kBins, Types::kMovable, {{role::kEntries}}});
 
-enum class Softmax : std::uint8_t { kPlain, kLog, kLogSumExp };
+using PlainGatherCall = Call<Tensor, arg::Input, arg::Dim, arg::PlainIndex>;
+inline const Op<PlainGatherCall> kPlainGather("_plain_gather", {.returns = {{role::kEntries}},
+                                                                .is_composite = true});
 
-template <Softmax kForm>
-const auto& softmax_op() {
-  constexpr const char* kNames[] = {"scatter_softmax", "scatter_log_softmax", "scatter_logsumexp"};
-  return find_op<SoftmaxSignature, kForm>(kNames[static_cast<int>(kForm)]);
-}
+// messages/
 
-template <bool kTakesRoot>
-const auto& variance_op() {
-  return find_op<VarianceSignature, kTakesRoot>(kTakesRoot ? "scatter_std" : "scatter_var");
-}
+using MessagesCall =
+    Call<Tensor, arg::Sources, arg::Index, arg::SrcIndex, arg::Required<arg::Weight>, arg::Dim,
+         arg::DimSize, arg::Reduce, arg::FillValue, arg::Dtype, arg::OutOfRange, arg::Deterministic,
+         arg::Plan, arg::SrcPlan, arg::Gate, arg::IsTransposed>;
+inline const Op<MessagesCall> kScatterMessages("scatter_messages", {family::kMessages,
+                                                                    Types::kValues,
+                                                                    {{role::kBins}}});
 
-template <Update kUpdate>
-const auto& atomic_op() {
-  return find_op<AtomicSignature, kUpdate>(info_of(kUpdate).op);
+using DotsCall = Call<Tensor, arg::Sources, arg::Target, arg::Index, arg::SrcIndex, arg::Dim,
+                      arg::WeightRank, arg::ResultType, arg::Gate, arg::IsTransposed>;
+inline const Op<DotsCall> kMessageDots("_message_dots",
+                                       {family::kMessages, Types::kFloats, {{role::kWeights}}});
+
+using OwnSlicesCall = Call<Tensor, arg::Sources, arg::PlainIndex, arg::Dim>;
+inline const Op<OwnSlicesCall> kOwnSlices("_own_slices",
+                                          {.returns = {{role::kIntegers}}, .is_composite = true});
+
+// statistics/
+
+template <class Result, class... Options>
+using StatisticCall =
+    Call<Result, arg::Src, arg::Index, arg::Dim, arg::DimSize, arg::IsTuple, Options..., arg::Plan>;
+
+using ExtremeCall = StatisticCall<TwoTensors, arg::FillValue, arg::OutOfRange>;
+inline const Traits kExtreme = {
+    family::kBins, Types::kValues, {{role::kBins, "values"}, {role::kPositions, "arg"}}};
+inline const Op<ExtremeCall> kScatterMax("scatter_max", kExtreme);
+inline const Op<ExtremeCall> kScatterMin("scatter_min", kExtreme);
+
+using WinnersCall = Call<Tensor, arg::Input, arg::Arg, arg::Dim, arg::Index,
+                         arg::Required<arg::IsTuple>, arg::Required<arg::Plan>>;
+inline const Op<WinnersCall> kGatherWinners("_gather_winners",
+                                            {family::kBins, Types::kFloats, {{role::kEntries}}});
+
+using SoftmaxCall = StatisticCall<Tensor, arg::OutOfRange, arg::Deterministic>;
+inline Traits like_softmax(const char* result) {
+  return {family::kBins, Types::kFloats, {{result}}, Autocast::kFloat32OnGpu};
 }
-inline const auto& atomic_cas_op() { return find_op<AtomicCasSignature>("atomic_cas"); }
-template <Update kUpdate>
-const auto& tile_atomic_op() {
-  return find_op<TileAtomicSignature, kUpdate>(info_of(kUpdate).tile_op);
-}
-inline const auto& gather_tiles_op() { return find_op<GatherTilesSignature>("gather_tiles"); }
+inline const Op<SoftmaxCall> kScatterSoftmax("scatter_softmax", like_softmax(role::kEntries));
+inline const Op<SoftmaxCall> kScatterLogSoftmax("scatter_log_softmax",
+                                                like_softmax(role::kEntries));
+inline const Op<SoftmaxCall> kScatterLogSumExp("scatter_logsumexp", like_softmax(role::kBins));
+
+using VarianceCall = StatisticCall<Tensor, arg::Correction, arg::OutOfRange, arg::Deterministic>;
+inline const Traits kVariance = {.family = family::kBins,
+                                 .types = Types::kFloats,
+                                 .returns = {{role::kBins}},
+                                 .is_composite = true};
+inline const Op<VarianceCall> kScatterVar("scatter_var", kVariance);
+inline const Op<VarianceCall> kScatterStd("scatter_std", kVariance);
+
+// plans/
+
+using PlanCall = Call<TwoTensors, arg::PlainIndex, arg::Bins, arg::OutOfRange>;
+inline const Op<PlanCall> kPlan("plan",
+                                {family::kPlans,
+                                 Types::kIndex,
+                                 {{role::kIntegers, "order"}, {role::kIntegers, "offsets"}}});
+
+using FromOffsetsCall = Call<std::tuple<Tensor, Tensor, Tensor>, arg::Offsets, arg::Length>;
+inline const Op<FromOffsetsCall> kPlanFromOffsets("plan_from_offsets",
+                                                  {family::kPlans, Types::kIndex,
+                                                   std::vector<Returned>(3, {role::kIntegers})});
+
+using CheckPlanCall = Call<void, arg::PlainIndex, arg::Order, arg::Offsets>;
+inline const Op<CheckPlanCall> kCheckPlan("_check_plan", {family::kPlans, Types::kIndex});
+
+// atomics/
+
+template <class... Operands>
+using ElementsCall = Call<Tensor, arg::WrittenTarget, arg::Coordinates, Operands..., arg::Mask,
+                          arg::Ordering, arg::Scope, arg::Deterministic>;
+using AtomicCall = ElementsCall<arg::Value>;
+using CasCall = ElementsCall<arg::Expected, arg::Desired>;
+using TileAtomicCall = Call<void, arg::WrittenTarget, arg::TileIndex, arg::Tiles, arg::Step,
+                            arg::Mask, arg::Deterministic>;
+
+inline const Traits kOnNumbers = {
+    family::kAtomics, Types::kIntegersAndFloats, {{role::kPerCoordinate}}};
+inline const Traits kOnBits = {family::kAtomics, Types::kIntegers, {{role::kPerCoordinate}}};
+inline const Traits kOnTilesOfNumbers = {family::kAtomics, Types::kIntegersAndFloats};
+inline const Traits kOnTilesOfBits = {family::kAtomics, Types::kIntegers};
+
+// Both lists are in the order of Update.
+inline const Op<AtomicCall> kAtomicOps[] = {{"atomic_add", kOnNumbers}, {"atomic_min", kOnNumbers},
+                                            {"atomic_max", kOnNumbers}, {"atomic_and", kOnBits},
+                                            {"atomic_or", kOnBits},     {"atomic_xor", kOnBits},
+                                            {"atomic_xchg", kOnNumbers}};
+inline const Op<TileAtomicCall> kTileAtomicOps[] = {
+    {"tile_atomic_add", kOnTilesOfNumbers}, {"tile_atomic_min", kOnTilesOfNumbers},
+    {"tile_atomic_max", kOnTilesOfNumbers}, {"tile_atomic_and", kOnTilesOfBits},
+    {"tile_atomic_or", kOnTilesOfBits},     {"tile_atomic_xor", kOnTilesOfBits}};
+inline const Op<CasCall> kAtomicCas("atomic_cas", kOnNumbers);
+
+using GatherTilesCall = Call<Tensor, arg::Source, arg::TileIndex, arg::TileShape, arg::Step,
+                             arg::GatherFill, arg::Deterministic>;
+inline const Op<GatherTilesCall> kGatherTiles("gather_tiles", {family::kAtomics,
+                                                               Types::kMovable,
+                                                               {{role::kTiles}}});
+
+using ConstantCall = Call<Tensor, arg::Number, arg::ResultType, arg::Device, arg::Name>;
+inline const Op<ConstantCall> kConstant("_constant", {.returns = {{role::kPerCoordinate}}});
+
+// synchronize/
+
+using SynchronizeCall = Call<void, arg::AnyDevice>;
+inline const Op<SynchronizeCall> kSynchronize("synchronize", {.waits = true});
 
 }  // namespace torch_tileops::ops

@@ -1,4 +1,4 @@
-// The ops on messages under the Autograd key.
+// The derivatives of the ops on messages.
 //
 // Over the edges e and columns f, all are derivatives of one sum that is linear in each operand:
 //
@@ -9,10 +9,7 @@
 #include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/ones_like.h>
-#include <torch/library.h>
 
-#include "core/calls.h"
-#include "ops/checks/types.h"
 #include "ops/autograd/derivative.h"
 #include "ops/autograd/jacobian.h"
 #include "ops/declarations/ops.h"
@@ -20,19 +17,14 @@
 namespace torch_tileops::ops {
 namespace {
 
-using c10::SymIntArrayRef;
-using std::optional;
-using std::string_view;
-
 // One end of the edges.
 struct End {
-  Tensors index, plan;
+  KeptIndex index;
   Shape sizes;
   Tensor gate;
 
   void fields(auto& archive, const char* index_name, const char* plan_name) {
-    archive.operand(index_name, index);
-    archive.operand(plan_name, plan);
+    index.fields(archive, index_name, plan_name);
     archive.operand("gate", gate);
     archive.values(sizes);
   }
@@ -43,7 +35,7 @@ struct Edges {
   Tensor gate_weight;
   bool is_transposed;
   int64_t dim;
-  optional<bool> deterministic;
+  std::optional<bool> deterministic;
 
   Edges transposed() const {
     return {target, source, gate_weight, !is_transposed, dim, deterministic};
@@ -55,18 +47,21 @@ struct Edges {
                                  : Tensors{source.gate, target.gate};
   }
 
-  Tensor reduce(const Tensor& values, const Tensor& weight, string_view reduce = "sum",
-                optional<at::ScalarType> dtype = std::nullopt) const {
-    return scatter_messages_op().call(
-        values, target.index, source.index, weight.defined() ? optional(weight) : std::nullopt, dim,
-        target.sizes, reduce, std::nullopt, code_of(dtype), "skip", deterministic, target.plan,
-        source.plan, gate(), is_transposed);
+  Tensor reduce(const Tensor& values, const Tensor& weight, Reduce reduce = Reduce::kSum,
+                std::optional<at::ScalarType> dtype = std::nullopt) const {
+    return kScatterMessages(arg::Sources{values}, arg::Index{target.index.ref()},
+                            arg::SrcIndex{source.index.ref()}, arg::Weight{weight}, arg::Dim{dim},
+                            arg::DimSize{target.sizes}, arg::Reduce{reduce}, arg::Dtype{dtype},
+                            arg::kSkip, arg::Deterministic{deterministic}, arg::Gate{gate()},
+                            arg::IsTransposed{is_transposed});
   }
 
   Tensor dots(const Tensor& at_source, const Tensor& at_target, int64_t rank,
               at::ScalarType dtype) const {
-    return message_dots_op().call(at_source, at_target, target.index, source.index, dim, rank,
-                                  code_of(dtype), gate(), is_transposed);
+    return kMessageDots(arg::Sources{at_source}, arg::Target{at_target},
+                        arg::Index{target.index.ref()}, arg::SrcIndex{source.index.ref()},
+                        arg::Dim{dim}, arg::WeightRank{rank}, arg::ResultType{dtype},
+                        arg::Gate{gate()}, arg::IsTransposed{is_transposed});
   }
 
   void fields(auto& archive) {
@@ -77,17 +72,18 @@ struct Edges {
   }
 };
 
-Edges edges_of(const Tensor& src, const Tensor& target, TensorList index, TensorList src_index,
-               int64_t dim, TensorList gate, bool is_transposed) {
-  const auto end_of = [&](const Tensor& tensor, TensorList parts, size_t side) {
-    const SymIntArrayRef sizes = tensor.sym_sizes().slice(dim, parts.size());
-    return End{
-        parts.vec(), {}, Shape(sizes.begin(), sizes.end()), gate.empty() ? Tensor() : gate[side]};
+Edges edges_of(const auto& call, const Tensor& target) {
+  const int64_t dim = call.dim < 0 ? call.dim + call.src.dim() : call.dim;
+  const auto gate = [&](size_t part) {
+    return part < call.gate.size() ? call.gate[part] : Tensor();
   };
-  return {end_of(src, src_index, 0),
-          end_of(target, index, 1),
-          gate.size() > 2 ? gate[2] : Tensor(),
-          is_transposed,
+  const auto end_of = [&](const Tensor& tensor, const IndexRef& index, size_t side) {
+    return End{index, to_shape(tensor.sym_sizes().slice(dim, index.parts.size())), gate(side)};
+  };
+  return {end_of(call.src, call.src_index, 0),
+          end_of(target, call.index, 1),
+          gate(2),
+          call.is_transposed,
           dim,
           std::nullopt};
 }
@@ -95,7 +91,7 @@ Edges edges_of(const Tensor& src, const Tensor& target, TensorList index, Tensor
 enum InputOfMessages : std::uint8_t { kFirst, kSecond };
 
 // What is kept of scatter_messages. `src` is undefined if no derivative needs it.
-struct MessagesCall {
+struct KeptMessages {
   Edges edges;
   Tensor src, weight;
   Reduce reduce;
@@ -110,13 +106,14 @@ struct MessagesCall {
   }
 };
 
-// Any reduction is, locally, a gated sum over a divisor.
+// Near the given values, every reduction equals a sum over a divisor: the count for a mean, and for
+// an extreme the number of ties, with a gate that lets only those messages through.
 struct LocalSum {
   Edges edges;
   Tensor values, weight, divisor;
   at::ScalarType wide;
 
-  explicit LocalSum(const MessagesCall& call)
+  explicit LocalSum(const KeptMessages& call)
       : edges(call.edges),
         values(call.src),
         weight(call.weight),
@@ -125,15 +122,14 @@ struct LocalSum {
     if (reduce == Reduce::kMean) {
       Shape shape(call.src_shape.size(), 1);
       std::ranges::copy(edges.source.sizes, shape.begin() + edges.dim);
-      const Tensor one = edges.source.index[0].new_ones({}, at::TensorOptions(at::kByte));
-      divisor = edges.reduce(one.expand_symint(shape), {}, "sum", at::kLong).clamp_min(1);
+      const Tensor one = edges.source.index.parts[0].new_ones({}, at::TensorOptions(at::kByte));
+      divisor = edges.reduce(one.expand_symint(shape), {}, Reduce::kSum, at::kLong).clamp_min(1);
     } else if (is_extreme(reduce)) {
       // The extreme is found again, unrounded, so that it equals the messages that attain it.
       values = values.to(wide);
       const Tensor fixed = values.detach();
       const Tensor fixed_weight = weight.defined() ? weight.detach() : weight;
-      edges.target.gate =
-          edges.reduce(fixed, fixed_weight, reduce == Reduce::kMax ? "amax" : "amin");
+      edges.target.gate = edges.reduce(fixed, fixed_weight, reduce);
       edges.source.gate = fixed;
       edges.gate_weight = fixed_weight;
       divisor = edges.reduce(at::ones_like(fixed), {}).clamp_min(1);
@@ -147,7 +143,7 @@ Tensor sum_of(const Tensor& a, const Tensor& b) {
   return !a.defined() ? b : b.defined() ? a + b : a;
 }
 
-struct MessagesDerivative : MessagesCall {
+struct MessagesDerivative : KeptMessages {
   Tensors pull(const Tensor& gradient, Wanted wanted) const {
     const LocalSum sum(*this);
     const Tensor share = sum.divided(gradient);
@@ -189,8 +185,9 @@ struct DotsDerivative {
   Tensors pull(const Tensor& gradient, Wanted wanted) const {
     const auto type = c10::promoteTypes(src.scalar_type(), target.scalar_type());
     Tensors results(2);
-    if (wanted[kFirst]) results[kFirst] = edges.transposed().reduce(target, gradient, "sum", type);
-    if (wanted[kSecond]) results[kSecond] = edges.reduce(src, gradient, "sum", type);
+    if (wanted[kFirst])
+      results[kFirst] = edges.transposed().reduce(target, gradient, Reduce::kSum, type);
+    if (wanted[kSecond]) results[kSecond] = edges.reduce(src, gradient, Reduce::kSum, type);
     return results;
   }
 
@@ -202,51 +199,26 @@ struct DotsDerivative {
   }
 };
 
-Tensor scatter_messages(DispatchKeySet keys, const Tensor& src, TensorList index,
-                        TensorList src_index, const optional<Tensor>& given_weight, int64_t dim,
-                        SymIntArrayRef dim_size, string_view reduce_name,
-                        const optional<at::Scalar>& fill_value, optional<TypeCode> dtype,
-                        string_view out_of_range, optional<bool> deterministic,
-                        OptionalTensors plan, OptionalTensors src_plan, OptionalTensors gate,
-                        bool is_transposed) {
-  Tensor result = below_autograd(scatter_messages_op(), keys, src, index, src_index, given_weight,
-                                 dim, dim_size, reduce_name, fill_value, dtype, out_of_range,
-                                 deterministic, plan, src_plan, gate, is_transposed);
-  const Tensor weight = given_weight.value_or(Tensor());
-  if (!is_differentiated(src, weight)) return result;
-
-  const Reduce reduce = parse_reduce(reduce_name, /*target_is_operand=*/false);
-  Edges edges = edges_of(src, result, index, src_index, dim < 0 ? dim + src.dim() : dim,
-                         tensors_of(gate), is_transposed);
-  edges.target.plan = tensors_of(plan).vec();
-  edges.source.plan = tensors_of(src_plan).vec();
-  const bool needs_src = is_extreme(reduce) || is_differentiated(weight);
-  Derivative("TileOpsScatterMessagesBackward", {src, weight},
-             MessagesDerivative{{std::move(edges), needs_src ? src : Tensor(), weight, reduce,
-                                 shape_of(src), result.scalar_type()}})
-      .attach_to(result);
-  return result;
+Derivative derive_messages(const MessagesCall& call, const Tensor& result) {
+  const bool needs_src = is_extreme(call.reduce) || is_differentiated(call.weight);
+  return {"TileOpsScatterMessagesBackward",
+          {call.src, call.weight},
+          MessagesDerivative{{edges_of(call, result), needs_src ? call.src : Tensor(), call.weight,
+                              call.reduce, shape_of(call.src), result.scalar_type()}}};
 }
 
-Tensor message_dots(DispatchKeySet keys, const Tensor& src, const Tensor& target, TensorList index,
-                    TensorList src_index, int64_t dim, int64_t weight_rank, TypeCode dtype,
-                    OptionalTensors gate, bool is_transposed) {
-  Tensor result = below_autograd(message_dots_op(), keys, src, target, index, src_index, dim,
-                                 weight_rank, dtype, gate, is_transposed);
-  if (!is_differentiated(src, target)) return result;
-
-  Edges edges = edges_of(src, target, index, src_index, dim, tensors_of(gate), is_transposed);
-  Derivative("TileOpsMessageDotsBackward", {src, target},
-             DotsDerivative{std::move(edges), src, target, weight_rank, type_of(dtype)})
-      .attach_to(result);
-  return result;
+Derivative derive_dots(const DotsCall& call, const Tensor& /*result*/) {
+  return {"TileOpsMessageDotsBackward",
+          {call.src, call.target},
+          DotsDerivative{edges_of(call, call.target), call.src, call.target, call.weight_rank,
+                         call.dtype}};
 }
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(torch_tileops, Autograd, m) {
-  m.impl("scatter_messages", TORCH_FN(scatter_messages));
-  m.impl("_message_dots", TORCH_FN(message_dots));
+TORCH_LIBRARY_FRAGMENT(torch_tileops, m) {
+  add_derivative(m, kScatterMessages, derive_messages);
+  add_derivative(m, kMessageDots, derive_dots);
 }
 
 }  // namespace torch_tileops::ops

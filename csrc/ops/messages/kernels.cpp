@@ -1,32 +1,18 @@
-// The ops on messages that are never stored, under the CPU, GPU and Meta keys.
+// The kernels of the ops on messages, which are never stored.
+#include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 
-#include "ops/checks/types.h"
-#include "ops/checks/index.h"
-#include "ops/declarations/registry.h"
+#include "ops/declarations/ops.h"
 #include "ops/runtime/runner.h"
-#include "ops/checks/storage.h"
-#include "ops/checks/type_code.h"
 
 namespace torch_tileops::ops {
 namespace {
 
-using c10::SymIntArrayRef;
-using std::optional;
-using std::string_view;
-
-void check_edges(const Tensor& src, TensorList index, TensorList src_index) {
-  for (const auto& [name, parts] : {std::pair("index", index), std::pair("src_index", src_index)}) {
-    check_index(parts, parts.size() != 1, name);
-    check_same_device("src", src, parts, parts.size() != 1, name);
-  }
-}
-
 void check_weight(const Tensor& weight, const Tensor& src, const Shapes& shapes) {
-  TORCH_CHECK_TYPE(is_float_type(weight.scalar_type()), "weight must be a float tensor, but is ",
-                   name_of(weight.scalar_type()));
-  TORCH_CHECK_TYPE(is_float_type(src.scalar_type()), "weight needs a float src, but src is ",
-                   name_of(src.scalar_type()));
+  TORCH_CHECK_TYPE(is_among(weight.scalar_type(), Types::kFloats),
+                   "weight must be a float tensor, but is ", name_of(weight.scalar_type()));
+  TORCH_CHECK_TYPE(is_among(src.scalar_type(), Types::kFloats),
+                   "weight needs a float src, but src is ", name_of(src.scalar_type()));
   check_on_device_of("src", src, "weight", weight);
   const SymIntArrayRef longest = SymIntArrayRef(shapes.entries).slice(shapes.dim);
   TORCH_CHECK_VALUE(weight.dim() >= 1 && weight.dim() <= std::ssize(longest) &&
@@ -35,8 +21,8 @@ void check_weight(const Tensor& weight, const Tensor& src, const Shapes& shapes)
                     weight.sym_sizes());
 }
 
-// A gate is [like src, like the target] and, optionally, a weight. The kernels read it with the
-// strides of those operands, and in the type that they compute in.
+// A gate holds a tensor like `src`, one like the target and, optionally, one like the weight.
+// Kernels read each with the strides of its counterpart, so both are made contiguous.
 class CheckedGate {
  public:
   CheckedGate(TensorList gate, const Tensor& src, const Shapes& shapes,
@@ -70,68 +56,59 @@ class CheckedGate {
   c10::SmallVector<Tensor, 3> tensors_;
 };
 
-template <Place kPlace>
-Tensor scatter_messages(const Tensor& src, TensorList index, TensorList src_index,
-                        const optional<Tensor>& given_weight, int64_t dim, SymIntArrayRef dim_size,
-                        string_view reduce_name, const optional<at::Scalar>& fill_value,
-                        optional<TypeCode> dtype, string_view out_of_range,
-                        optional<bool> /*deterministic*/, OptionalTensors plan,
-                        OptionalTensors src_plan, OptionalTensors gate, bool is_transposed) {
-  const Reduce reduce = parse_reduce(reduce_name, /*target_is_operand=*/false);
+Tensor scatter_messages(DeviceKind kind, const MessagesCall& call) {
+  const Tensor& src = call.src;
+  const Reduce reduce = call.reduce;
   TORCH_CHECK_VALUE(
-      reduce != Reduce::kProd && (tensors_of(gate).empty() || reduce == Reduce::kSum),
+      reduce != Reduce::kProd && (call.gate.empty() || reduce == Reduce::kSum),
       "with src_index or weight, reduce must be 'sum', 'mean', 'amax' or 'amin', but is '",
-      reduce_name, "'");
-  const bool raises = parse_out_of_range(out_of_range);
-  const at::ScalarType type = check_result_type(src, reduce, type_of(dtype), fill_value);
-  check_edges(src, index, src_index);
-  const Shapes shapes = message_shapes(src, index, src_index, dim, dim_size);
-  const Shapes sources = source_shapes(src, src_index, shapes);
-  const Tensor weight = given_weight.value_or(Tensor());
-  if (weight.defined()) check_weight(weight, src, shapes);
-  check_plan_fits(plan, index, shapes);
-  check_plan_fits("src_index", src_plan, src_index, sources.bins[0], sources.entries[0]);
-  const CheckedGate checked(tensors_of(gate), src, shapes, type);
-  checked.check_weight_shape(weight);
-  if constexpr (kPlace == Place::kMeta)
+      word_for(reduce), "'");
+  const at::ScalarType type = result_type_of(call);
+  const Shapes shapes = message_shapes(src, call.index, call.src_index, call.dim, call.dim_size);
+  const Shapes sources = source_shapes(src, call.src_index, shapes);
+  if (call.weight.defined()) check_weight(call.weight, src, shapes);
+  const CheckedGate gate(call.gate, src, shapes, type);
+  gate.check_weight_shape(call.weight);
+  if (kind == DeviceKind::kMeta)
     return at::empty_symint(shapes.binned(), src.options().dtype(type));
 
-  Runner runner(kPlace, shapes, index, raises, plan);
-  Runner(kPlace, sources, src_index, raises, src_plan, Culprit::kSourceIndex).check_index();
+  Runner runner(kind, shapes, call.index, call.out_of_range);
+  Runner(kind, sources, call.src_index, call.out_of_range, Culprit::kSourceIndex).check_index();
   Tensor result = runner.context().empty(shapes.binned(), type);
-  const MessageOperands messages = {src_index, checked.laid_out(weight), checked.tensors(),
-                                    is_transposed};
-  runner.scatter(checked.laid_out(src), result, {reduce, prefill(result, fill_value, reduce)}, {},
+  const MessageOperands messages = {call.src_index.parts, gate.laid_out(call.weight),
+                                    gate.tensors(), call.is_transposed};
+  runner.scatter(gate.laid_out(src), result, {reduce, prefill(result, call.fill_value, reduce)}, {},
                  &messages);
   return result;
 }
 
-template <Place kPlace>
-Tensor message_dots(const Tensor& src, const Tensor& target, TensorList index, TensorList src_index,
-                    int64_t dim, int64_t weight_rank, TypeCode dtype, OptionalTensors gate,
-                    bool is_transposed) {
-  check_edges(src, index, src_index);
-  check_on_device_of("src", src, "target", target);
-  TORCH_CHECK_TYPE(is_float_type(target.scalar_type()), "target must be a float tensor");
+// For each edge, the dot product of its source's row and its target's.
+Tensor message_dots(DeviceKind kind, const DotsCall& call) {
+  const Tensor& src = call.src;
+  const Tensor& target = call.target;
+  const TensorList index = call.index.parts;
+  const int64_t dim = call.dim;
+  check_type("target", target.scalar_type(), Types::kFloats);
   TORCH_CHECK_VALUE(dim >= 0 && dim + std::ssize(index) <= target.dim(),
                     "dim must be an axis of target");
-  const Shapes shapes =
-      message_shapes(src, index, src_index, dim, target.sym_sizes().slice(dim, index.size()));
-  TORCH_CHECK_VALUE(expect_equal(target.sym_sizes(), shapes.binned()) && weight_rank >= 1 &&
-                        dim + weight_rank <= std::ssize(shapes.entries),
+  const Shapes shapes = message_shapes(src, call.index, call.src_index, dim,
+                                       target.sym_sizes().slice(dim, index.size()));
+  TORCH_CHECK_VALUE(expect_equal(target.sym_sizes(), shapes.binned()) && call.weight_rank >= 1 &&
+                        dim + call.weight_rank <= std::ssize(shapes.entries),
                     "target and weight_rank must fit src");
-  Tensor result = at::empty_symint(SymIntArrayRef(shapes.entries).slice(dim, weight_rank),
-                                   src.options().dtype(type_of(dtype)));
+  Tensor result = at::empty_symint(SymIntArrayRef(shapes.entries).slice(dim, call.weight_rank),
+                                   src.options().dtype(call.dtype));
   check_weight(result, src, shapes);
-  const CheckedGate checked(tensors_of(gate), src, shapes, target.scalar_type());
-  checked.check_weight_shape(result);
-  if constexpr (kPlace == Place::kMeta) return result;
+  const CheckedGate gate(call.gate, src, shapes, target.scalar_type());
+  gate.check_weight_shape(result);
+  if (kind == DeviceKind::kMeta) return result;
 
-  CallContext context(kPlace, src.device());
+  CallContext context(kind, src.device());
   if (result.numel() == 0 || src.numel() == 0 || target.numel() == 0) return result.zero_();
-  const Tensor values = checked.laid_out(src);
-  const Tensor rows = checked.laid_out(target);
-  const MessageOperands messages = {src_index, result, checked.tensors(), is_transposed};
+  const Tensor values = gate.laid_out(src);
+  const Tensor rows = gate.laid_out(target);
+  const MessageOperands messages = {call.src_index.parts, result, gate.tensors(),
+                                    call.is_transposed};
   const Operands operands = {.values = &values, .target = &rows, .messages = &messages};
   const auto has_own_weight = [](const Axis& axis) { return axis.stride[kWeight] != 0; };
   context.backend().dots(
@@ -141,11 +118,26 @@ Tensor message_dots(const Tensor& src, const Tensor& target, TensorList index, T
   return result;
 }
 
-const Registration kMessageKernels = [](torch::Library& m, auto place) {
-  constexpr Place kPlace = decltype(place)::value;
-  add_kernel<scatter_messages<kPlace>>(m, "scatter_messages");
-  add_kernel<message_dots<kPlace>>(m, "_message_dots");
-};
+// With a `weight` but no `src_index`, each entry brings the slice at its own position. These are
+// the offsets of that index's plan, 0 to the length; all but the last are also its index and order.
+Tensor own_slices(const OwnSlicesCall& call) {
+  const Tensor& src = call.src;
+  const SymInt length = call.index.sym_numel();
+  // Any other fault is left to the op.
+  if (call.index.dim() == 1 && call.dim >= -src.dim() && call.dim < src.dim()) {
+    TORCH_CHECK_VALUE(expect(src.sym_size(call.dim).sym_eq(length)), "index must have shape [",
+                      src.sym_size(call.dim), "] for src of shape ", src.sym_sizes(), " and dim ",
+                      call.dim, ", but has shape ", call.index.sym_sizes());
+  }
+  return at::arange(length + 1, call.index.options().dtype(type_for_positions(length + 1)));
+}
 
 }  // namespace
+
+TORCH_LIBRARY_FRAGMENT(torch_tileops, m) {
+  kScatterMessages.add_kernel(m, scatter_messages);
+  kMessageDots.add_kernel(m, message_dots);
+  kOwnSlices.add_shortcut(m, own_slices, /*reads_sizes=*/true);
+}
+
 }  // namespace torch_tileops::ops

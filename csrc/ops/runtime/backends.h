@@ -7,17 +7,17 @@
 
 namespace torch_tileops::ops {
 
-// Where a dispatch key leads. The CUDA and HIP keys both lead to the GPU.
-enum class Place : std::uint8_t { kCpu, kGpu, kMeta };
+// What a dispatch key leads to. The CUDA and HIP keys both lead to the GPU.
+enum class DeviceKind : std::uint8_t { kCpu, kGpu, kMeta };
 
 // Returns the back end that was there before, if any.
-C10_EXPORT Backend* set_backend(Place place, Backend* backend);
+C10_EXPORT Backend* set_backend(DeviceKind kind, Backend* backend);
 
 bool is_built_for_hip();
 
 // Null if this build has none.
-Backend* find_backend(Place place);
+Backend* find_backend(DeviceKind kind);
 // Says how to rebuild if this build has none.
-Backend& backend_for(Place place);
+Backend& backend_for(DeviceKind kind);
 
 }  // namespace torch_tileops::ops

@@ -1,16 +1,16 @@
 #include "ops/runtime/context.h"
 
-#include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
-#include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/util/safe_numerics.h>
 #include <sys/mman.h>
+#include <torch/library.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <memory>
 
+#include "ops/pytorch/internals.h"
 #include "ops/runtime/index_errors.h"
 
 namespace torch_tileops::ops {
@@ -22,6 +22,13 @@ constexpr std::string_view kStrategies[] = {"table", "global", "grouped", "parti
 thread_local const char* latest_strategy = "";
 std::atomic<int> forced_number = -1;
 
+void force_strategy(std::optional<std::string_view> name) {
+  const auto* found = std::ranges::find(kStrategies, name.value_or(""));
+  TORCH_CHECK_VALUE(!name || found != std::end(kStrategies), "name must be one of ",
+                    c10::ArrayRef(kStrategies), ", but is '", name.value_or(""), "'");
+  forced_number = name ? static_cast<int>(found - kStrategies) : -1;
+}
+
 // On the CPU, a page fault for every 4 KB of new memory costs more than filling it.
 void ask_for_huge_pages(void* data, std::size_t bytes) {
   constexpr std::size_t kHugePage = std::size_t{2} << 20;
@@ -30,22 +37,16 @@ void ask_for_huge_pages(void* data, std::size_t bytes) {
   madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // Only advice, so it may fail.
 }
 
-// c10::GetAllocator does not follow a switch to a pluggable allocator.
-c10::Allocator* allocator_of(c10::Device device) {
-  return device.is_cuda() ? at::detail::getCUDAHooks().getCUDADeviceAllocator()
-                          : c10::GetAllocator(device.type());
-}
-
 }  // namespace
 
-CallContext::CallContext(Place place, c10::Device device)
-    : backend_(backend_for(place)), device_(device), allocator_(allocator_of(device)) {
-  if (device_.is_cpu() && place == Place::kGpu) {
+CallContext::CallContext(DeviceKind kind, c10::Device device)
+    : backend_(backend_for(kind)), device_(device), allocator_(internals::allocator_of(device)) {
+  if (device_.is_cpu() && kind == DeviceKind::kGpu) {
     backend_.require_device();
     C10_THROW_ERROR(ValueError, "a GPU kernel needs its tensors on a GPU, but they are on the CPU");
   }
   if (!device_.is_cpu()) guard_.reset_device(device_);
-  stream_ = current_stream(device_);
+  stream_ = internals::current_stream(device_);
   DeferredErrors* errors = backend_.deferred_errors();
   is_capturing_ = errors != nullptr && errors->is_capturing(stream_);
   if (errors == nullptr || is_capturing_) return;
@@ -54,9 +55,7 @@ CallContext::CallContext(Place place, c10::Device device)
 }
 
 at::Tensor CallContext::empty(c10::SymIntArrayRef shape, at::ScalarType type) const {
-  const c10::DispatchKeySet key(c10::computeDispatchKey(type, at::kStrided, device_));
-  at::Tensor result = at::detail::empty_generic(C10_AS_INTARRAYREF_SLOW(shape), allocator_, key,
-                                                type, std::nullopt);
+  at::Tensor result = internals::empty(C10_AS_INTARRAYREF_SLOW(shape), type, device_, allocator_);
   if (device_.is_cpu()) ask_for_huge_pages(result.mutable_data_ptr(), result.nbytes());
   return result;
 }
@@ -120,13 +119,11 @@ void* CallContext::allocate_elements(int64_t count, std::size_t width) {
   return data;
 }
 
-std::string last_strategy() { return latest_strategy; }
-
-void force_strategy(std::optional<std::string_view> name) {
-  const auto* found = std::ranges::find(kStrategies, name.value_or(""));
-  TORCH_CHECK_VALUE(!name || found != std::end(kStrategies), "name must be one of ",
-                    c10::ArrayRef(kStrategies), ", but is '", name.value_or(""), "'");
-  forced_number = name ? static_cast<int>(found - kStrategies) : -1;
+// For tests and benchmarks: the strategy of this thread's latest call, and one for all threads to
+// prefer until it is called with no name.
+TORCH_LIBRARY_FRAGMENT(torch_tileops, m) {
+  m.def("_last_strategy() -> str", [] { return std::string(latest_strategy); });
+  m.def("_force_strategy(str? name) -> ()", force_strategy);
 }
 
 }  // namespace torch_tileops::ops

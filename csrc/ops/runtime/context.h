@@ -4,8 +4,6 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/DeviceGuard.h>
 
-#include <string_view>
-
 #include "core/backend.h"
 #include "ops/runtime/backends.h"
 #include "ops/runtime/mailboxes.h"
@@ -15,13 +13,13 @@ namespace torch_tileops::ops {
 class CallContext final : public Context {
  public:
   // Raises an earlier call's error, if one is due.
-  CallContext(Place place, c10::Device device);
+  CallContext(DeviceKind kind, c10::Device device);
 
   Backend& backend() const { return backend_; }
   // Contiguous, and left as it is even where PyTorch would fill it with NaN.
   at::Tensor empty(c10::SymIntArrayRef shape, at::ScalarType type) const;
   void record(const Outcome& outcome) const;
-  // What a back end returns in place of deferring it.
+  // For a fault that a back end returned at once, as the CPU's does.
   void raise_if_found(const std::optional<BadIndex>& fault) const;
 
   // If TORCH_TILEOPS_SYNC asks for it on a GPU, calls check() and raises what that defers. Tells
@@ -52,10 +50,5 @@ class CallContext final : public Context {
   int mailbox_ = kSharedMailbox;
   c10::SmallVector<c10::DataPtr, 8> workspace_;
 };
-
-// Of this thread's latest call.
-std::string last_strategy();
-// For every thread, until it is called with no name.
-void force_strategy(std::optional<std::string_view> name);
 
 }  // namespace torch_tileops::ops

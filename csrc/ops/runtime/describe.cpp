@@ -165,23 +165,23 @@ Layout lay_out(RawAxes axes, const Shapes& shapes, TensorList index, const Opera
   return layout;
 }
 
-// An operand of the lanes, and how many more axes follow theirs in it.
-struct LaneOperand {
+// An operand of the entries, and how many more axes follow theirs in it.
+struct EntryOperand {
   int operand;
   const Tensor& tensor;
   int64_t trailing_axes = 0;
 };
 
-Layout walk_lanes(const Shape& lanes, const Shape& sizes, const Tensor& target, TensorList index,
-                  std::initializer_list<LaneOperand> operands) {
-  const int64_t rank = std::ssize(lanes);
+Layout walk_coordinates(const Shape& entries, const Shape& sizes, const Tensor& target,
+                        TensorList index, std::initializer_list<EntryOperand> operands) {
+  const int64_t rank = std::ssize(entries);
   RawAxes axes;
   for (int64_t axis = 0; axis < rank; ++axis) {
-    RawAxis raw = {lanes[axis].expect_int(), /*is_reduced=*/true};
-    const auto follow = [&](const LaneOperand& lane) {
-      if (!lane.tensor.defined()) return;
-      raw.stride[lane.operand] =
-          stride_of(&lane.tensor, axis - rank + lane.tensor.dim() - lane.trailing_axes);
+    RawAxis raw = {entries[axis].expect_int(), /*is_reduced=*/true};
+    const auto follow = [&](const EntryOperand& entry) {
+      if (!entry.tensor.defined()) return;
+      raw.stride[entry.operand] =
+          stride_of(&entry.tensor, axis - rank + entry.tensor.dim() - entry.trailing_axes);
     };
     std::ranges::for_each(operands, follow);
     for (int part = 0; part < std::ssize(index); ++part) follow({kIndex + part, index[part]});
@@ -191,17 +191,17 @@ Layout walk_lanes(const Shape& lanes, const Shape& sizes, const Tensor& target, 
   Layout layout;
   layout.walk = add_group(layout, 0, axes, true);
   layout.inner = {layout.walk.end, layout.walk.end};
-  add_parts(layout, {lanes, sizes}, index, {nullptr, &target});
+  add_parts(layout, {entries, sizes}, index, {nullptr, &target});
   return layout;
 }
 
 }  // namespace
 
-Layout describe_lanes(const Shape& lanes, const Tensor& target, TensorList index,
-                      const Tensor& values, const Tensor& expected, const Tensor& mask) {
+Layout describe_coordinates(const Shape& entries, const Tensor& target, TensorList index,
+                            const Tensor& values, const Tensor& expected, const Tensor& mask) {
   const Shape sizes(target.sym_sizes().begin(), target.sym_sizes().end());
-  return walk_lanes(lanes, sizes, target, index,
-                    {{kValues, values}, {kExpected, expected}, {kMask, mask}});
+  return walk_coordinates(entries, sizes, target, index,
+                          {{kValues, values}, {kExpected, expected}, {kMask, mask}});
 }
 
 TileSpace describe_tiles(const Tiling& tiling, const Tensor& target, TensorList tile_index,
@@ -220,8 +220,8 @@ TileSpace describe_tiles(const Tiling& tiling, const Tensor& target, TensorList 
   }
   space.lines = Divisor(lines);
   space.mask = mask.defined() ? mask.const_data_ptr<bool>() : nullptr;
-  space.layout =
-      walk_lanes(tiling.batch, places, target, tile_index, {{kValues, tiles, rank}, {kMask, mask}});
+  space.layout = walk_coordinates(tiling.batch, places, target, tile_index,
+                                  {{kValues, tiles, rank}, {kMask, mask}});
   return space;
 }
 

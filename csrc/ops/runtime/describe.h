@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/calls.h"
-#include "ops/atomics/checks.h"
 #include "ops/checks/shapes.h"
 
 namespace torch_tileops::ops {
@@ -31,9 +30,9 @@ Layout describe(const Shapes& shapes, TensorList index, const Operands& operands
 // The index by itself, as a back end's check takes it.
 Layout describe_index(const Shapes& shapes, TensorList index);
 
-// The lanes of an atomic call, in row-major order. `expected` and `mask` may be undefined.
-Layout describe_lanes(const Shape& lanes, const Tensor& target, TensorList index,
-                      const Tensor& values, const Tensor& expected, const Tensor& mask);
+// The entries of an atomic call, in row-major order. `expected` and `mask` may be undefined.
+Layout describe_coordinates(const Shape& entries, const Tensor& target, TensorList index,
+                            const Tensor& values, const Tensor& expected, const Tensor& mask);
 TileSpace describe_tiles(const Tiling& tiling, const Tensor& target, TensorList tile_index,
                          const Tensor& tiles, const Tensor& mask);
 

@@ -4,10 +4,9 @@
 // The BackendSelect key lies just above the devices' own kernels, and these ops leave it free.
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <ATen/ops/_local_scalar_dense_ops.h>
-#include <ATen/ops/copy_ops.h>
 #include <torch/library.h>
 
+#include "ops/pytorch/internals.h"
 #include "ops/runtime/index_errors.h"
 
 namespace torch_tileops::ops {
@@ -19,19 +18,19 @@ constexpr c10::DispatchKeySet kDeviceKeys(c10::DispatchKeySet::FULL_AFTER,
 // By the keys, since a fake tensor names a GPU but runs on the meta device.
 void raise_after_reading(c10::DispatchKeySet keys) {
   const c10::BackendComponent device = keys.highestBackendKey();
-  if (device == c10::BackendComponent::CPUBit) raise_arrived(Place::kCpu);
-  if (device == c10::BackendComponent::CUDABit) raise_arrived(Place::kGpu);
+  if (device == c10::BackendComponent::CPUBit) raise_arrived(DeviceKind::kCpu);
+  if (device == c10::BackendComponent::CUDABit) raise_arrived(DeviceKind::kGpu);
 }
 
 at::Scalar read_scalar(c10::DispatchKeySet keys, const at::Tensor& tensor) {
-  at::Scalar value = at::_ops::_local_scalar_dense::redispatch(keys & kDeviceKeys, tensor);
+  at::Scalar value = internals::ReadScalar::redispatch(keys & kDeviceKeys, tensor);
   raise_after_reading(keys);
   return value;
 }
 
 at::Tensor& read_copy(c10::DispatchKeySet keys, at::Tensor& to, const at::Tensor& from,
                       bool non_blocking) {
-  at::_ops::copy_::redispatch(keys & kDeviceKeys, to, from, non_blocking);
+  internals::Copy::redispatch(keys & kDeviceKeys, to, from, non_blocking);
   if (from.is_cuda() && to.is_cpu() && !non_blocking) raise_after_reading(keys);
   return to;
 }
@@ -44,11 +43,9 @@ void read_size(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::j
 }  // namespace
 
 TORCH_LIBRARY_IMPL(aten, BackendSelect, m) {
-  m.impl("_local_scalar_dense", TORCH_FN(read_scalar));
-  m.impl("copy_", TORCH_FN(read_copy));
-  // The host learns the size of these ops' results, which depends on the data.
-  for (const char* name :
-       {"nonzero", "masked_select", "_unique2", "unique_dim", "unique_consecutive"}) {
+  m.impl(internals::ReadScalar::name, TORCH_FN(read_scalar));
+  m.impl(internals::Copy::name, TORCH_FN(read_copy));
+  for (const char* name : internals::kOpsWithSizesFromData) {
     m.impl(name, torch::CppFunction::makeFromBoxedFunction<read_size>());
   }
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "core/layout.h"
+#include "ops/checks/index.h"
 
 namespace torch_tileops::ops {
 
@@ -18,8 +19,7 @@ class InPlace {
 
   // An operand, if defined, as plain memory. Refuses one that overlaps the target.
   at::Tensor read(const std::string& name, const at::Tensor& operand) const;
-  c10::SmallVector<at::Tensor, kMaxParts> read(const char* name, at::TensorList index,
-                                               bool is_tuple) const;
+  c10::SmallVector<at::Tensor, kMaxParts> read(const IndexRef& index) const;
 
   // Calls write(target as plain memory).
   template <class Write>

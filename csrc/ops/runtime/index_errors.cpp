@@ -1,10 +1,8 @@
 #include "ops/runtime/index_errors.h"
 
-#include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/DeviceGuard.h>
-#include <c10/core/impl/VirtualGuardImpl.h>
-#include <torch/csrc/autograd/graph_task.h>
 
+#include "ops/pytorch/internals.h"
 #include "ops/runtime/mailboxes.h"
 
 namespace torch_tileops::ops {
@@ -26,13 +24,13 @@ std::string fault_of(const BadIndex& bad) {
                   " is out of range for size ", bad.size);
 }
 
-void add_devices_in_use(Place place, std::vector<DeferringDevice>& devices) {
-  Backend* backend = find_backend(place);
+void add_devices_in_use(DeviceKind kind, std::vector<DeferringDevice>& devices) {
+  Backend* backend = find_backend(kind);
   DeferredErrors* errors = backend != nullptr ? backend->deferred_errors() : nullptr;
   if (errors == nullptr) return;
   for (const int index : errors->devices_in_use()) {
     const c10::Device gpu(c10::kCUDA, static_cast<c10::DeviceIndex>(index));
-    devices.push_back({*errors, place == Place::kGpu ? gpu : c10::Device(c10::kCPU)});
+    devices.push_back({*errors, kind == DeviceKind::kGpu ? gpu : c10::Device(c10::kCPU)});
   }
 }
 
@@ -57,15 +55,10 @@ void raise_if(const std::optional<BadIndex>& bad_index, Origin origin) {
   TORCH_CHECK_INDEX(!bad_index.has_value(), message_for(*bad_index, origin));
 }
 
-void* current_stream(c10::Device device) {
-  if (device.is_cpu()) return nullptr;
-  return c10::impl::VirtualGuardImpl(device.type()).getStream(device).native_handle();
-}
-
 // PyTorch's guard leaves a green context current, and makes no context where there was none.
 void DeferringDevice::wait_for_own_stream() const {
   const c10::DeviceGuard guard(device);
-  errors.wait_for_stream(current_stream(device));
+  errors.wait_for_stream(internals::current_stream(device));
 }
 
 void DeferringDevice::wait_for_all_streams() const {
@@ -76,7 +69,7 @@ void DeferringDevice::wait_for_all_streams() const {
 void DeferringDevice::raise_from(int mailbox, Origin origin) const {
   if (!errors.peek(index(), mailbox)) return;
   const c10::DeviceGuard guard(device);
-  void* stream = current_stream(device);
+  void* stream = internals::current_stream(device);
   if (errors.is_capturing(stream)) return;
   reopen(mailbox);
   raise_if(errors.collect(index(), mailbox, stream), origin);
@@ -93,19 +86,18 @@ void DeferringDevice::raise_arrived() const {
 
 std::vector<DeferringDevice> devices_in_use() {
   std::vector<DeferringDevice> devices;
-  for (const Place place : {Place::kCpu, Place::kGpu}) add_devices_in_use(place, devices);
+  for (const DeviceKind kind : {DeviceKind::kCpu, DeviceKind::kGpu})
+    add_devices_in_use(kind, devices);
   return devices;
 }
 
-void raise_arrived(Place place) {
+void raise_arrived(DeviceKind kind) {
   std::vector<DeferringDevice> devices;
-  add_devices_in_use(place, devices);
+  add_devices_in_use(kind, devices);
   for (const DeferringDevice& device : devices) device.raise_arrived();
 }
 
-bool may_raise_earlier_errors() {
-  return nesting == 0 && torch::autograd::get_current_graph_task_id() == -1;
-}
+bool may_raise_earlier_errors() { return nesting == 0 && !internals::is_in_backward_pass(); }
 
 void synchronize(std::optional<c10::Device> device) {
   if (!device.has_value()) {
@@ -115,13 +107,11 @@ void synchronize(std::optional<c10::Device> device) {
   if (device->is_cpu() || device->is_meta()) return;
   TORCH_CHECK_VALUE(device->is_cuda() || device->is_hip(),
                     "device must be a CPU or a CUDA or ROCm GPU, but is ", *device);
-  Backend& backend = backend_for(Place::kGpu);
+  Backend& backend = backend_for(DeviceKind::kGpu);
   backend.require_device();
-  const c10::Device gpu =
-      device->has_index() ? *device : c10::impl::getDeviceGuardImpl(device->type())->getDevice();
+  const c10::Device gpu = device->has_index() ? *device : internals::current_device(device->type());
   // A GPU with no context has no work, and waiting would give it one.
-  if (at::detail::getCUDAHooks().hasPrimaryContext(gpu.index()))
-    wait_and_raise({*backend.deferred_errors(), gpu});
+  if (internals::has_context(gpu)) wait_and_raise({*backend.deferred_errors(), gpu});
 }
 
 WithinOp::WithinOp() { ++nesting; }

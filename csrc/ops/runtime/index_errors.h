@@ -19,9 +19,6 @@ std::string message_for(const BadIndex& bad_index, Origin origin);
 // Throws an IndexError if there is a bad index.
 void raise_if(const std::optional<BadIndex>& bad_index, Origin origin);
 
-// Of PyTorch's current stream on `device`.
-void* current_stream(c10::Device device);
-
 // A device whose errors arrive after their calls have returned.
 struct DeferringDevice {
   DeferredErrors& errors;
@@ -39,7 +36,7 @@ struct DeferringDevice {
 std::vector<DeferringDevice> devices_in_use();
 
 // For a blocking read by the host. It looks at all devices, since data moves between them.
-void raise_arrived(Place place);
+void raise_arrived(DeviceKind kind);
 
 // Whether a call may raise an earlier call's error: not in a backward pass, nor within an op.
 bool may_raise_earlier_errors();
@@ -51,7 +48,8 @@ void synchronize(std::optional<c10::Device> device);
 // shutdown of the GPU runtime.
 void fail_at_exit_if_uncollected();
 
-// Marks the calls that a forward-mode derivative makes, or that continue an op.
+// While one lives, calls on this thread are steps of a larger op or of its forward-mode derivative.
+// They must not raise the error that its first step deferred.
 class WithinOp {
  public:
   WithinOp();

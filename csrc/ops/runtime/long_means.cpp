@@ -15,12 +15,12 @@ static_assert(std::endian::native == std::endian::little);
 
 int bits_in(const Tensor& numbers) { return static_cast<int>(8 * numbers.element_size()); }
 
-// A view of digit `place` of each integer. Only the highest has a sign.
-Tensor digit_of(const Tensor& numbers, int bits, int place) {
-  const bool is_highest = (place + 1) * bits == bits_in(numbers);
+// A view of one digit of each integer. Only the highest has a sign.
+Tensor digit_of(const Tensor& numbers, int bits, int digit) {
+  const bool is_highest = (digit + 1) * bits == bits_in(numbers);
   const at::ScalarType type =
       bits == 32 ? (is_highest ? at::kInt : at::kUInt32) : (is_highest ? at::kShort : at::kUInt16);
-  return numbers.unsqueeze(-1).view(type).select(-1, place);
+  return numbers.unsqueeze(-1).view(type).select(-1, digit);
 }
 
 // Each digit is summed by itself, and the sums are divided as on paper, from the highest down.
@@ -38,9 +38,9 @@ void reduce_integers(const Tensor& values, const Tensor& target, Initial initial
   const int bits = longest < int64_t{1} << 30 ? 32 : 16;
   const int64_t base = int64_t{1} << bits;
   const Tensor mean = counts.new_zeros(counts.sizes()), rest = counts.new_zeros(counts.sizes());
-  for (int place = bits_in(values) / bits - 1; place >= 0; --place) {
-    rest.mul_(base).add_(sum(digit_of(values, bits, place)));
-    if (initial == Initial::kOperand) rest.add_(digit_of(target, bits, place).to(at::kLong));
+  for (int digit = bits_in(values) / bits - 1; digit >= 0; --digit) {
+    rest.mul_(base).add_(sum(digit_of(values, bits, digit)));
+    if (initial == Initial::kOperand) rest.add_(digit_of(target, bits, digit).to(at::kLong));
     mean.mul_(base).add_(rest.div(divisor, "floor"));
     rest.remainder_(divisor);
   }

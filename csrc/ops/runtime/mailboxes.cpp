@@ -1,8 +1,5 @@
 #include "ops/runtime/mailboxes.h"
 
-#include <ATen/record_function.h>
-#include <torch/csrc/autograd/function.h>
-
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -11,6 +8,7 @@
 #include <mutex>
 
 #include "core/backend.h"
+#include "ops/pytorch/internals.h"
 
 namespace torch_tileops::ops {
 namespace {
@@ -74,7 +72,7 @@ class PostOffice {
 };
 
 struct ThreadMailbox {
-  int number = PostOffice::get().hand_to(at::RecordFunction::currentThreadId());
+  int number = PostOffice::get().hand_to(internals::this_thread());
 
   ~ThreadMailbox() { PostOffice::get().take_back(number); }
 };
@@ -83,8 +81,7 @@ struct ThreadMailbox {
 
 int own_mailbox() {
   // Autograd's threads never end, and run no code that would collect an error of their own.
-  if (const auto node = torch::autograd::get_current_node())
-    return PostOffice::get().mailbox_of(node->thread_id());
+  if (const auto thread = internals::forward_thread()) return PostOffice::get().mailbox_of(*thread);
   thread_local const ThreadMailbox mailbox;
   return mailbox.number;
 }

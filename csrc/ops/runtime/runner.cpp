@@ -1,7 +1,9 @@
 #include "ops/runtime/runner.h"
 
+#include <cmath>
 #include <limits>
 
+#include "ops/checks/numbers.h"
 #include "ops/checks/types.h"
 #include "ops/runtime/index_errors.h"
 #include "ops/runtime/long_means.h"
@@ -27,15 +29,25 @@ void fill_as_empty(const Tensor& target, const Tensor& second, Reduction reducti
 
 }  // namespace
 
-Runner::Runner(Place place, const Shapes& shapes, TensorList index, bool raises,
-               OptionalTensors plan, Culprit culprit)
-    : context_(place, index[0].device()),
+Initial prefill(const Tensor& result, const std::optional<at::Scalar>& fill_value, Reduce reduce) {
+  if (!fill_value) return Initial::kNothing;
+  const c10::complex<double> number = fill_value->toComplexDouble();
+  if (number == (reduce == Reduce::kProd ? 1.0 : 0.0) && !std::signbit(number.real())) {
+    return Initial::kNothing;
+  }
+  result.fill_(*fill_value);
+  return Initial::kFallback;
+}
+
+Runner::Runner(DeviceKind kind, const Shapes& shapes, const IndexRef& index,
+               OutOfRange out_of_range, Culprit culprit)
+    : context_(kind, index.parts[0].device()),
       backend_(context_.backend()),
       shapes_(shapes),
-      index_(index),
-      groups_(groups_of(tensors_of(plan))),
+      index_(index.parts),
+      groups_(groups_of(index.plan)),
       culprit_(culprit),
-      must_check_(raises && tensors_of(plan).empty()) {
+      must_check_(out_of_range == OutOfRange::kRaise && !index.is_plan()) {
   if (must_check_) context_.if_errors_are_synchronous([this] { check_index(); });
 }
 

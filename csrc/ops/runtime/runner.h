@@ -1,6 +1,7 @@
 // Runs one checked call on a back end, and sees to it that a bad index is reported.
 #pragma once
 
+#include "ops/checks/options.h"
 #include "ops/runtime/context.h"
 #include "ops/runtime/describe.h"
 
@@ -12,11 +13,14 @@ struct Reduction {
   bool is_deterministic = false;
 };
 
+// Fills a scatter's result with `fill_value`, unless the kernels give empty bins that value anyway.
+Initial prefill(const Tensor& result, const std::optional<at::Scalar>& fill_value, Reduce reduce);
+
 class Runner {
  public:
   // Raises an earlier call's error, if one is due. What a plan has left out is no error.
-  Runner(Place place, const Shapes& shapes, TensorList index, bool raises,
-         OptionalTensors plan = {}, Culprit culprit = Culprit::kIndex);
+  Runner(DeviceKind kind, const Shapes& shapes, const IndexRef& index, OutOfRange out_of_range,
+         Culprit culprit = Culprit::kIndex);
 
   CallContext& context() { return context_; }
   // Reports a bad index now, if that is still to do.
@@ -24,9 +28,11 @@ class Runner {
   // For an op that must leave its target alone on an error: the CPU then checks before it writes.
   void check_before_writing();
 
-  // An undefined `values` counts the entries.
+  // An undefined `values` counts the entries. `second` receives the positions of extremes, or the
+  // sums of exponentials of a softmax.
   void scatter(const Tensor& values, const Tensor& target, Reduction reduction,
                const Tensor& second = {}, const MessageOperands* messages = nullptr);
+  // With `winners`, an entry gets its bin's element only if it is the one named there.
   void gather(const Tensor& values, const Tensor& target, const at::Scalar& fill_value,
               const Tensor& winners = {});
   void group(const Tensor& order, const Tensor& offsets);

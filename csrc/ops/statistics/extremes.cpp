@@ -1,115 +1,102 @@
-// Extremes with their places, and the softmax family, under the CPU, GPU and Meta keys.
-#include <ATen/OpMathType.h>
+// scatter_max and scatter_min: each bin's extreme, and the position of the entry that won.
 #include <ATen/ops/empty.h>
 
-#include "ops/checks/types.h"
-#include "ops/checks/index.h"
-#include "ops/declarations/registry.h"
+#include "ops/declarations/public_calls.h"
 #include "ops/runtime/runner.h"
-#include "ops/checks/storage.h"
+#include "ops/statistics/derivative.h"
 
 namespace torch_tileops::ops {
 namespace {
 
-using c10::SymIntArrayRef;
-using std::optional;
-using std::string_view;
-
-Shapes checked_shapes(const Tensor& src, TensorList index, int64_t dim, SymIntArrayRef dim_size,
-                      bool is_tuple, OptionalTensors plan) {
-  check_index(index, is_tuple);
-  check_same_device("src", src, index, is_tuple);
-  Shapes shapes = scatter_shapes(src, index, dim, dim_size, is_tuple);
-  check_plan_fits(plan, index, shapes, src);
-  return shapes;
-}
-
-template <Place kPlace, Reduce kReduce>
-std::tuple<Tensor, Tensor> scatter_extreme(const Tensor& src, TensorList index, int64_t dim,
-                                           SymIntArrayRef dim_size, bool is_tuple,
-                                           const optional<at::Scalar>& fill_value,
-                                           string_view out_of_range, OptionalTensors plan) {
-  const bool raises = parse_out_of_range(out_of_range);
-  check_result_type(src, kReduce, std::nullopt, fill_value);
-  const Shapes shapes = checked_shapes(src, index, dim, dim_size, is_tuple, plan);
-  Tensor values = at::empty_symint(shapes.binned(), src.options());
-  Tensor arg = at::empty_symint(shapes.binned(), src.options().dtype(at::kLong));
-  if constexpr (kPlace != Place::kMeta) {
-    Runner runner(kPlace, shapes, index, raises, plan);
-    runner.scatter(src, values, {kReduce, prefill(values, fill_value, kReduce)}, arg);
+template <Reduce kReduce>
+TwoTensors scatter_extreme(DeviceKind kind, const ExtremeCall& call) {
+  check_reduce_takes(kReduce, call.src.scalar_type(), /*includes_input=*/false);
+  const Shapes shapes = shapes_of(call);
+  Tensor values = at::empty_symint(shapes.binned(), call.src.options());
+  Tensor arg = at::empty_symint(shapes.binned(), call.src.options().dtype(at::kLong));
+  if (kind != DeviceKind::kMeta) {
+    Runner runner(kind, shapes, call.index, call.out_of_range);
+    runner.scatter(call.src, values, {kReduce, prefill(values, call.fill_value, kReduce)}, arg);
   }
   return {values, arg};
 }
 
+Tensor to_winners(const IndexMaps& maps, const Tensor& arg, const Tensor& bins) {
+  return maps.gather_winners(bins, arg);
+}
+
+Tensor from_winners(const IndexMaps& maps, const Tensor& arg, const Tensor& entries) {
+  return maps.pick_winners(entries, arg);
+}
+
+Derivative derive_extreme(const ExtremeCall& call, const TwoTensors& results) {
+  const auto& [values, arg] = results;
+  return {"TileOpsScatterExtremeBackward",
+          {call.src},
+          StatisticDerivative<to_winners, from_winners>{
+              {call, values.sym_sizes()}, "arg", arg, shape_of(call.src)}};
+}
+
 // Each entry gets its bin's element of `input` if it is the one that `arg` names, and else 0.
-template <Place kPlace>
-Tensor gather_winners(const Tensor& input, const Tensor& arg, int64_t dim, TensorList index,
-                      bool is_tuple, OptionalTensors plan) {
-  check_index(index, is_tuple);
-  check_float_type("input", input);
-  check_same_device("input", input, index, is_tuple);
-  check_on_device_of("input", input, "arg", arg);
-  TORCH_CHECK_VALUE(
-      arg.scalar_type() == at::kLong && expect_equal(arg.sym_sizes(), input.sym_sizes()),
-      "arg must be int64, and have the shape of input");
-  const Shapes shapes = gather_shapes(input, index, dim, is_tuple);
-  check_plan_fits(plan, index, shapes);
-  Tensor result = at::empty_symint(shapes.entries, input.options());
-  if constexpr (kPlace != Place::kMeta) {
-    Runner(kPlace, shapes, index, /*raises=*/false, plan)
-        .gather(result, input.contiguous(), 0, arg.contiguous());
+Tensor gather_winners(DeviceKind kind, const WinnersCall& call) {
+  TORCH_CHECK_VALUE(call.arg.scalar_type() == at::kLong &&
+                        expect_equal(call.arg.sym_sizes(), call.input.sym_sizes()),
+                    "arg must be int64, and have the shape of input");
+  const Shapes shapes = shapes_of(call);
+  Tensor result = at::empty_symint(shapes.entries, call.input.options());
+  if (kind != DeviceKind::kMeta) {
+    Runner(kind, shapes, call.index, OutOfRange::kSkip)
+        .gather(result, call.input.contiguous(), 0, call.arg.contiguous());
   }
   return result;
 }
 
-template <Place kPlace>
-Tensor scatter_logsumexp(const Tensor& src, TensorList index, int64_t dim, SymIntArrayRef dim_size,
-                         bool is_tuple, string_view out_of_range, optional<bool> /*deterministic*/,
-                         OptionalTensors plan) {
-  const bool raises = parse_out_of_range(out_of_range);
-  check_float_type("src", src);
-  const Shapes shapes = checked_shapes(src, index, dim, dim_size, is_tuple, plan);
-  Tensor result = at::empty_symint(shapes.binned(), src.options());
-  if constexpr (kPlace != Place::kMeta) {
-    Runner(kPlace, shapes, index, raises, plan).scatter(src, result, {Reduce::kLogSumExp});
+struct WinnersDerivative {
+  IndexMaps maps;
+  Tensor arg;
+
+  void fields(auto& archive) {
+    maps.fields(archive);
+    archive.operand("arg", arg);
   }
-  return result;
-}
 
-template <Place kPlace, bool kIsLog>
-Tensor scatter_softmax(const Tensor& src, TensorList index, int64_t dim, SymIntArrayRef dim_size,
-                       bool is_tuple, string_view out_of_range, optional<bool> /*deterministic*/,
-                       OptionalTensors plan) {
-  const bool raises = parse_out_of_range(out_of_range);
-  check_float_type("src", src);
-  const Shapes shapes = checked_shapes(src, index, dim, dim_size, is_tuple, plan);
-  const bool is_scalar = src.dim() == 0 && index[0].dim() == 0;
-  Tensor result = at::empty_symint(is_scalar ? SymIntArrayRef() : shapes.entries, src.options());
-  if constexpr (kPlace == Place::kMeta) return result;
-
-  Runner runner(kPlace, shapes, index, raises, plan);
-  CallContext& context = runner.context();
-  const at::ScalarType wide = at::toOpMathType(src.scalar_type());
-  const Tensor highest = context.empty(shapes.binned(), wide);
-  const Tensor totals = context.empty(shapes.binned(), wide);
-  runner.scatter(src, highest, {Reduce::kLogSumExp}, totals);
-  if (result.numel() == 0) return result;
-  context.backend().normalize(
-      {buffer_of(src), buffer_of(result), buffer_of(highest), totals.const_data_ptr(), kIsLog,
-       describe(shapes, index, {.values = &src, .target = &highest, .result = &result})},
-      context);
-  return result;
-}
-
-const Registration kStatisticsKernels = [](torch::Library& m, auto place) {
-  constexpr Place kPlace = decltype(place)::value;
-  add_kernel<scatter_extreme<kPlace, Reduce::kMax>>(m, "scatter_max");
-  add_kernel<scatter_extreme<kPlace, Reduce::kMin>>(m, "scatter_min");
-  add_kernel<gather_winners<kPlace>>(m, "_gather_winners");
-  add_kernel<scatter_logsumexp<kPlace>>(m, "scatter_logsumexp");
-  add_kernel<scatter_softmax<kPlace, false>>(m, "scatter_softmax");
-  add_kernel<scatter_softmax<kPlace, true>>(m, "scatter_log_softmax");
+  Tensors pull(const Tensor& gradient, Wanted /*wanted*/) const {
+    return {maps.pick_winners(gradient, arg)};
+  }
+  Tensor push(TensorList tangents) const { return maps.gather_winners(tangents[0], arg); }
 };
 
+Derivative derive_winners(const WinnersCall& call, const Tensor& /*result*/) {
+  return {"TileOpsGatherWinnersBackward",
+          {call.input},
+          WinnersDerivative{{call, call.input.sym_sizes()}, call.arg}};
+}
+
 }  // namespace
+
+TORCH_LIBRARY_FRAGMENT(torch_tileops, m) {
+  kScatterMax.add_kernel(m, scatter_extreme<Reduce::kMax>);
+  add_derivative(m, kScatterMax, derive_extreme);
+  kScatterMin.add_kernel(m, scatter_extreme<Reduce::kMin>);
+  add_derivative(m, kScatterMin, derive_extreme);
+  kGatherWinners.add_kernel(m, gather_winners);
+  add_derivative(m, kGatherWinners, derive_winners);
+}
+
 }  // namespace torch_tileops::ops
+
+namespace torch_tileops {
+
+ValuesAndArg scatter_max(const at::Tensor& src, const Index& index, int64_t dim, DimSize dim_size,
+                         const std::optional<at::Scalar>& fill_value, const IndexOptions& options) {
+  return ops::call_on_entries(ops::kScatterMax, src, index, dim, dim_size, options,
+                              ops::arg::FillValue{fill_value});
+}
+
+ValuesAndArg scatter_min(const at::Tensor& src, const Index& index, int64_t dim, DimSize dim_size,
+                         const std::optional<at::Scalar>& fill_value, const IndexOptions& options) {
+  return ops::call_on_entries(ops::kScatterMin, src, index, dim, dim_size, options,
+                              ops::arg::FillValue{fill_value});
+}
+
+}  // namespace torch_tileops

@@ -1,0 +1,77 @@
+#include "ops/checks/index.h"
+
+#include "core/layout.h"
+#include "ops/checks/types.h"
+
+namespace torch_tileops::ops {
+
+std::string IndexRef::name_of_part(size_t part) const {
+  return is_tuple ? std::string(name) + '[' + std::to_string(part) + ']' : name;
+}
+
+Shape IndexRef::shape() const {
+  Shape shape;
+  for (size_t part = 0; part < parts.size(); ++part) {
+    std::optional<Shape> wider = broadcast(shape, parts[part].sym_sizes());
+    TORCH_CHECK_VALUE(wider.has_value(), "the parts of ", name, " must broadcast together, but ",
+                      name, "[", part, "] has shape ", parts[part].sym_sizes(),
+                      " and those before it ", SymIntArrayRef(shape));
+    shape = std::move(*wider);
+  }
+  return shape;
+}
+
+void check_index(const IndexRef& index) {
+  const size_t count = index.parts.size();
+  TORCH_CHECK_VALUE(
+      count >= 1 && count <= (index.is_tuple ? kMaxParts : 1), index.name, " must have ",
+      index.is_tuple ? c10::str("1 to ", kMaxParts, " parts") : "one part unless it is a tuple",
+      ", but has ", count);
+  for (size_t part = 0; part < count; ++part) {
+    const at::ScalarType type = index.parts[part].scalar_type();
+    if (is_among(type, Types::kIntegers)) continue;
+    if (!index.is_tuple && is_among(type, Types::kValues) && is_known_empty(index.parts[0])) return;
+    check_type(index.name_of_part(part), type, Types::kIntegers);
+  }
+  if (count > 1) check_on_device_of(index.name_of_part(0), index.parts[0], index);
+}
+
+void check_plan_fits(const IndexRef& index, const SymInt& bins, const SymInt& length) {
+  if (!index.is_plan()) return;
+  const TensorList plan = index.plan;
+  const char* name = index.name;
+  TORCH_CHECK_VALUE(plan.size() == 2 && index.parts.size() == 1 && index.parts[0].dim() == 1,
+                    "the plan for ", name,
+                    " must be [order, offsets], beside an index with one axis");
+  for (const Tensor& numbers : plan) {
+    const at::ScalarType type = numbers.scalar_type();
+    TORCH_CHECK_VALUE((type == at::kInt || type == at::kLong) && numbers.dim() == 1 &&
+                          numbers.is_contiguous_or_false(),
+                      "the plan for ", name, " is damaged: its order and offsets must be 1-D, ",
+                      "contiguous, and int32 or int64");
+    check_on_device_of("its index", index.parts[0], "all of a plan", numbers);
+  }
+  TORCH_CHECK_VALUE(expect(plan[0].sym_size(0).sym_eq(index.parts[0].sym_size(0))), "the plan for ",
+                    name, " is damaged: its index has ", index.parts[0].sym_size(0),
+                    " entries, but its order ", plan[0].sym_size(0));
+  TORCH_CHECK_VALUE(expect(plan[0].sym_size(0).sym_eq(length)), "the plan for ", name, " has ",
+                    plan[0].sym_size(0), " entries, but the call has ", length);
+  TORCH_CHECK_VALUE(expect(plan[1].sym_size(0).sym_eq(bins + 1)), "the plan for ", name,
+                    " has dim_size ", plan[1].sym_size(0) - 1, ", but the call has ", bins,
+                    " bins");
+}
+
+void check_on_device_of(std::string_view name, const Tensor& tensor, std::string_view other_name,
+                        const Tensor& other) {
+  TORCH_CHECK_VALUE(other.device() == tensor.device(), other_name, " must be on the device of ",
+                    name, " (", tensor.device(), "), but is on ", other.device());
+}
+
+void check_on_device_of(std::string_view name, const Tensor& tensor, const IndexRef& index) {
+  for (size_t part = 0; part < index.parts.size(); ++part) {
+    if (index.parts[part].device() == tensor.device()) continue;
+    check_on_device_of(name, tensor, index.name_of_part(part), index.parts[part]);
+  }
+}
+
+}  // namespace torch_tileops::ops

@@ -1,0 +1,182 @@
+"""Everything that the package uses of PyTorch beyond its public interface.
+
+A new release may change any of it. Parts of PyTorch that take seconds to import are imported by
+the function that needs them.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import torch
+import torch.compiler.config
+from torch import Tensor
+from torch._dispatch.python import enable_python_dispatcher as enable_python_dispatcher
+from torch._prims_common import make_contiguous_strides_for as make_contiguous_strides_for
+from torch._subclasses.fake_tensor import FakeTensor as FakeTensor
+from torch._subclasses.fake_tensor import unset_fake_temporarily as unset_fake_temporarily
+
+# Operators and tensors
+
+UNSAFE_VIEW = torch.ops.aten._unsafe_view
+UNSAFE_INDEX_PUT = torch.ops.aten._unsafe_index_put
+MASKED_INDEX_PUT = torch.ops.aten._unsafe_masked_index_put_accumulate
+ASSERT_METADATA = torch.ops.aten._assert_tensor_metadata
+
+
+def defaults_of(op: Any) -> dict[str, Any]:
+    """Every argument of an operator, in order. One that has no default gets None."""
+    return {argument.name: argument.default_value for argument in op._schema.arguments}
+
+
+def without_python_wrapper(op: Any) -> Callable[..., Tensor]:
+    """The operator's C++ entry, which saves a Python call but which Dynamo cannot trace."""
+    entry: Callable[..., Tensor] = op._op
+    return entry
+
+
+def version_of(tensor: Tensor) -> int:
+    """A counter of the writes in place that autograd has seen."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def base_of(tensor: Tensor) -> Tensor | None:
+    """The tensor of which this is a view."""
+    return tensor._base
+
+
+# Autograd
+
+
+def running_node() -> Any:
+    """The node of the backward pass that is running. Under compiled autograd it is None."""
+    return torch._C._current_autograd_node()
+
+
+def gradient_type(node: Any, number: int) -> torch.dtype:
+    """The type to which autograd casts that incoming gradient of `node`."""
+    dtype: torch.dtype = node._input_metadata[number].dtype
+    return dtype
+
+
+# Dynamo and Inductor
+
+BACKEND_REGISTRY = "torch._dynamo.backends.registry"
+CPP_WRAPPER = "torch._inductor.codegen.cpp_wrapper_cpu"
+INDUCTOR_ENTRY = "torch._inductor.compile_fx"
+# Inductor's options for passes before and after its own on the joint graph.
+FIRST_JOINT_PASS, LAST_JOINT_PASS = "joint_custom_pre_pass", "joint_custom_post_pass"
+
+
+def add_to_cache_key(tag: str) -> None:
+    config: Any = torch.compiler.config
+    config.cache_key_tag += tag
+    # Newer releases keep that assignment to this thread. The others read the defaults.
+    setting = config._config["cache_key_tag"]
+    setting.default += tag
+    if isinstance(setting.env_value_default, str):
+        setting.env_value_default += tag
+
+
+def inductor_options(mode: str | None) -> dict[str, Any]:
+    """What `mode` changes, and the joint passes that are set."""
+    from torch._inductor import config, list_mode_options
+
+    passes = {name: getattr(config, name) for name in (FIRST_JOINT_PASS, LAST_JOINT_PASS)}
+    return passes | (list_mode_options(mode) if mode else {})
+
+
+def compile_with_inductor(module: Any, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    from torch._inductor.compile_fx import compile_fx
+
+    return compile_fx(module, inputs, config_patches=options)
+
+
+def reset_cuda_graphs() -> None:
+    from torch._inductor.cudagraph_trees import reset_cudagraph_trees
+
+    reset_cudagraph_trees()
+
+
+def graph_pass_class() -> Any:
+    """The base of passes that Inductor can cache, by their method `uuid`."""
+    from torch._inductor.custom_graph_pass import CustomGraphPass
+
+    return CustomGraphPass
+
+
+def hash_of_files(paths: tuple[str, ...], extra: str) -> Any:
+    from torch._inductor.custom_graph_pass import get_hash_for_files
+
+    return get_hash_for_files(paths, extra)
+
+
+def mutated_input(output_description: Any) -> Any:
+    """For an output of a joint graph that is an input's new value, that input's description."""
+    from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
+
+    is_mutation = isinstance(output_description, InputMutationAOTOutput)
+    return output_description.mutated_input if is_mutation else None
+
+
+# AOTInductor, which has no hooks for these two.
+
+
+def check_aot_calls(cpp_wrapper: ModuleType, is_wanted: Callable[[Any], bool]) -> None:
+    """Makes a package stop when a call of a wanted op fails. PyTorch 2.11 ignores the status."""
+    wrapper = cpp_wrapper.CppWrapperCpu  # The GPU's wrapper derives from it.
+    generate = wrapper.generate_fallback_kernel_with_runtime_lookup_aot
+
+    @functools.wraps(generate)
+    def generate_checked(self: Any, op: Any, *args: Any, **kwargs: Any) -> None:
+        generate(self, op, *args, **kwargs)
+        line = self.lines[-1] if is_wanted(op) else None
+        if isinstance(line, str) and line.startswith("aoti_torch_proxy_executor_call_function("):
+            self.lines[-1] = f"AOTI_TORCH_ERROR_CODE_CHECK({line.removesuffix(';')});"
+
+    wrapper.generate_fallback_kernel_with_runtime_lookup_aot = generate_checked
+
+
+def before_aot_compile(inductor_entry: Any, prepare: Callable[[torch.nn.Module], None]) -> None:
+    compile_aot = inductor_entry.compile_fx_aot
+
+    @functools.wraps(compile_aot)
+    def prepare_and_compile(model: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
+        prepare(model)
+        return compile_aot(model, *args, **kwargs)
+
+    inductor_entry.compile_fx_aot = prepare_and_compile
+
+
+# DTensor
+
+
+def set_dtensor_handler(op: Any, handler: Callable[[Any, Any, Any], Any]) -> None:
+    """`handler(op, args, kwargs)` then runs in place of DTensor's own dispatch."""
+    from torch.distributed.tensor import DTensor
+
+    DTensor._op_dispatcher._custom_op_handlers[op] = handler
+
+
+def local_tensor(dtensor: Any) -> Tensor:
+    """Unlike `to_local`, it is no autograd function, so it works below autograd."""
+    local: Tensor = dtensor._local_tensor
+    return local
+
+
+def redistribute_local(local: Tensor, like: Any, placements: tuple[Any, ...]) -> Tensor:
+    """Moves `local` from the placements of the DTensor `like`. It too works below autograd."""
+    from torch.distributed.tensor._dtensor_spec import DTensorSpec
+    from torch.distributed.tensor._redistribute import redistribute_local_tensor
+
+    wanted = DTensorSpec(like.device_mesh, placements, like._spec.tensor_meta)
+    return redistribute_local_tensor(local, like._spec, wanted)
+
+
+def all_reduce(local: Tensor, kind: str, mesh: Any, dimension: int) -> Tensor:
+    """Out of place, which a compiler can trace."""
+    from torch.distributed import _functional_collectives as collectives
+
+    total = collectives.all_reduce(local, kind, (mesh, dimension))
+    return total.wait() if isinstance(total, collectives.AsyncCollectiveTensor) else total
