@@ -23,9 +23,9 @@ TILEOPS_HOST_DEVICE bool is_harmless(float sum, float term) {
   return std::abs(sum + term - sum - term) <= 0x1p-18F * std::abs(term);
 }
 
-// A half-precision result is rounded so coarsely that more additions do not show.
+// A narrow float is rounded so coarsely that more additions do not show.
 inline int max_float_additions(const Scatter& call) {
-  return width_of(call.target.type) == 2 ? 32 * kMaxFloatAdditions : kMaxFloatAdditions;
+  return is_narrow_float(call.target.type) ? 32 * kMaxFloatAdditions : kMaxFloatAdditions;
 }
 
 }  // namespace torch_tileops

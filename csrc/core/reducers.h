@@ -84,11 +84,11 @@ inline bool needs_64_bits(const Scatter& call) {
   const int value_width = width_of(call.values.type);
   if (value_width == 8) return true;
   // A mean may fit where its sum does not.
-  const bool spans_float32 =
-      call.values.type == DType::kFloat32 || call.values.type == DType::kBFloat16;
+  const TypeFacts& values = facts_of(call.values.type);
+  const bool spans_float32 = values.exponent_bits >= facts_of(DType::kFloat32).exponent_bits;
   if (is_float(call.target.type))
     return call.target.type == DType::kFloat64 || (call.reduce == Reduce::kMean && spans_float32);
-  if (is_extreme(call.reduce)) return call.values.type == DType::kUInt32;
+  if (is_extreme(call.reduce)) return values.accumulator == DType::kInt64;
   const bool may_wrap = call.target.type != DType::kInt64 && call.reduce != Reduce::kMean;
   return !may_wrap && (value_width > 1 || multiplies(call.reduce));
 }

@@ -1,6 +1,6 @@
 // What an atomic does to an element, for every back end.
 //
-// Eight updates on eleven types come down to seven rules on 32- or 64-bit cells. Lanes combine as
+// Eight updates on any type come down to seven rules on 32- or 64-bit cells. Lanes combine as
 // cells, and only a cell that goes to memory turns back into the element's bits.
 #pragma once
 
@@ -60,8 +60,7 @@ class Algebra {
     const DType type = operation.type;
     if (is_float(type)) {
       float_magnitude_ = ~kSign;
-      const int exponent_bits = type == DType::kFloat16 ? 5 : type == DType::kFloat64 ? 11 : 8;
-      infinity_ = ~Word{0} << (kBits - exponent_bits) >> 1;
+      infinity_ = ~Word{0} << (kBits - facts_of(type).exponent_bits) >> 1;
     }
     flip_ = (is_float(type) || is_signed(type) ? kSign : 0) ^
             (operation.update == Update::kMin ? ~Word{0} : 0);
@@ -99,14 +98,14 @@ class Algebra {
   }
 
   TILEOPS_HOST_DEVICE bool cells_are_bits() const {
-    return rule_ != Rule::kHighest && !sums_halves();
+    return rule_ != Rule::kHighest && !sums_narrow_floats();
   }
 
   // From an element's bits, zero-extended, to its cell.
   template <class Words>
   TILEOPS_HOST_DEVICE Words encode(const Words& bits) const {
     if (cells_are_bits()) return bits;
-    if (sums_halves()) return convert_halves</*kWidens=*/true>(bits);
+    if (sums_narrow_floats()) return convert_narrow_floats</*kWidens=*/true>(bits);
     // An unsigned key in which the winner is highest, and NaN higher still.
     const auto key_of = [this](Word element) {
       const Word top = element << shift_;
@@ -119,7 +118,7 @@ class Algebra {
   template <class Words>
   TILEOPS_HOST_DEVICE Words decode(const Words& cells) const {
     if (cells_are_bits()) return cells;
-    if (sums_halves()) return convert_halves</*kWidens=*/false>(cells);
+    if (sums_narrow_floats()) return convert_narrow_floats</*kWidens=*/false>(cells);
     return tileops::map([this](Word key) { return toggle_magnitude(key ^ flip_) >> shift_; },
                         cells);
   }
@@ -148,22 +147,22 @@ class Algebra {
     }
   }
 
-  TILEOPS_HOST_DEVICE bool sums_halves() const {
+  TILEOPS_HOST_DEVICE bool sums_narrow_floats() const {
     return sizeof(Word) == 4 && rule_ == Rule::kFloatSum && shift_ != 0;
   }
 
   template <bool kWidens, class Words>
-  TILEOPS_HOST_DEVICE Words convert_halves(const Words& words) const {
-    const auto as = [&](auto half) {
-      using Half = decltype(half);
+  TILEOPS_HOST_DEVICE Words convert_narrow_floats(const Words& words) const {
+    return with_narrow_float(operation_.type, [&](auto element) {
+      using Narrow = decltype(element);
+      using Bits = tileops::BitsOf<Narrow>;
       const auto convert_one = [](Word word) -> Word {
         const auto low = static_cast<uint32_t>(word);
-        if constexpr (!kWidens) return Half(bit_cast<float>(low)).bits;
-        return bit_cast<uint32_t>(float{bit_cast<Half>(static_cast<std::uint16_t>(low))});
+        if constexpr (!kWidens) return bit_cast<Bits>(Narrow(bit_cast<float>(low)));
+        return bit_cast<uint32_t>(float{bit_cast<Narrow>(static_cast<Bits>(low))});
       };
       return tileops::map(convert_one, words);
-    };
-    return operation_.type == DType::kFloat16 ? as(Float16{}) : as(BFloat16{});
+    });
   }
 
   // Negative floats grow downwards; this puts them in the order of two's complement, and back.

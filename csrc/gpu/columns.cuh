@@ -35,9 +35,9 @@ class Columns {
     if constexpr (sizeof(Number) == 8) {
       return add_rows_one_by_one(column(), loose);
     } else {
-      const auto add_as = [&](DType type, auto bytes) {
+      const auto add_as = [&](DType type, auto widest) {
         // What is in flight must fit 32 registers.
-        constexpr int kCount = kIsLight || sizeof(States) > 32 || bytes * kPack > 16
+        constexpr int kCount = kIsLight || sizeof(States) > 32 || sizeof(widest) * kPack > 16
                                    ? kRowsInFlight / 2
                                    : kRowsInFlight;
         if constexpr (kMayWeigh) {
@@ -45,16 +45,12 @@ class Columns {
         }
         add_listed<kCount, false>(type, loose);
       };
-      // Packs are worth a loop per type.
-      constexpr std::integral_constant<int, 2> kHalf;
-      constexpr std::integral_constant<int, kPack == 1 ? sizeof(Value) : sizeof(float)> kWhole;
       if constexpr (kPack == 1) {
-        add_as(call_.values.type, kWhole);
-      } else if (call_.values.type == DType::kFloat32) {
-        add_as(DType::kFloat32, kWhole);
-      } else {
-        call_.values.type == DType::kBFloat16 ? add_as(DType::kBFloat16, kHalf)
-                                              : add_as(DType::kFloat16, kHalf);
+        add_as(call_.values.type, Value{});
+      } else {  // Packs are worth a loop per type.
+        with_float32_or_narrower(call_.values.type, [&](auto element) {
+          add_as(Named<decltype(element)>::kType, element);
+        });
       }
       return count_ == static_cast<Number>(loose.count) || call_.messages.exist();
     }

@@ -151,7 +151,7 @@ double Costs::of(const VectorShape& shape) const {
 double Costs::of_grouped() const {
   const Layout rows = by_rows(layout_);
   const int64_t run = run_length(rows);
-  const bool has_packs = is_float(call_.values.type) && width_ < 8 && run % kValuePack == 0;
+  const bool has_packs = accumulates_in_float32(call_.values.type) && run % kValuePack == 0;
   const bool is_sparse = groups_sparsely(call_);
   const double threads =
       ((is_sparse ? entries_ : cells_) * kGroupThread + entries_ * kGroupedEntry) /

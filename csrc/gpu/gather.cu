@@ -17,7 +17,7 @@ TILEOPS_DEVICE void hand_to_winners(const Gather& call, int64_t origin,
                                     const Tile<Step, kCount>& steps, Store store) {
   with_bits_of_width(call.width, [&](auto type) {
     using Element = decltype(type);
-    if constexpr (sizeof(Element) > 1 && sizeof(Element) <= sizeof(Bits)) {
+    if constexpr (kIsWidthOfAFloat<Element> && sizeof(Element) <= sizeof(Bits)) {
       constexpr int kPack = sizeof(Bits) / sizeof(Element);
       Aligned<Element, kPack> elements = {};
       Tile<Step, kPack> winners = {};

@@ -68,7 +68,7 @@ inline bool moves_in_packs(const Layout& layout, int operand, const void* data, 
 // Only floats of up to 4 bytes are read as packs of values.
 inline bool moves_in_packs(const Layout& layout, int operand, const Buffer& buffer,
                            int pack = kValuePack) {
-  return is_float(buffer.type) && buffer.type != DType::kFloat64 &&
+  return accumulates_in_float32(buffer.type) &&
          moves_in_packs(layout, operand, buffer.data, width_of(buffer.type), pack);
 }
 
@@ -85,10 +85,8 @@ template <class Value, int kPack, class Visit>
 TILEOPS_DEVICE void with_pack_type(DType type, Visit visit) {
   if constexpr (kPack == 1) {
     with_type_for<Value>(type, visit);
-  } else if (type == DType::kFloat32) {
-    visit(float{});
   } else {
-    type == DType::kBFloat16 ? visit(BFloat16{}) : visit(Float16{});
+    with_float32_or_narrower(type, visit);
   }
 }
 
@@ -104,7 +102,7 @@ class PendingPacks {
     with_bits_of_width(width_of(stored), [&](auto type) {
       using Bits = decltype(type);
       if constexpr (kPack == 1 ? sizeof(Bits) <= sizeof(Value)
-                               : sizeof(Bits) == 2 || sizeof(Bits) == 4) {
+                               : kIsWidthOfAFloat<Bits> && sizeof(Bits) <= sizeof(float)) {
         TILEOPS_UNROLL
         for (int i = 0; i < kCount; ++i) {
           if (mask[i]) Pack<Bits, kPack>::load(address(i), words_[i]);

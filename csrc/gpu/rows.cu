@@ -100,12 +100,12 @@ void reduce_groups(Scatter call, Context& context) {
            moves_in_packs(layout, kTarget, call.target, pack) &&
            moves_in_packs(layout, call.messages, pack);
   };
-  // Long packs make 16 bytes of half types, and halve the threads that wait on a short, wide group.
-  // A sum has more waves instead.
+  // Long packs make 16 bytes of a 2-byte float, and halve the threads that wait on a short, wide
+  // group. A sum has more waves instead.
   const bool is_wide_extreme =
       is_extreme(call.reduce) && layout.inner.size.value() >= 128 * kLongPack;
   const bool wants_long_packs = call.second == nullptr && call.reduce != Reduce::kLogSumExp &&
-                                (width_of(call.values.type) == 2 || is_wide_extreme);
+                                (is_narrow_float(call.values.type) || is_wide_extreme);
   if (wants_long_packs && has_packs(kLongPack)) return reduce_long_packed_rows(call, list, context);
   has_packs(kValuePack) ? reduce_packed_rows(call, list, context)
                         : reduce_listed_rows(call, list, context);

@@ -69,7 +69,7 @@ CellsShape fit_cells(const Scatter& call, int cell_bytes, int64_t atomics_per_ro
   const bool is_new_and_flat = call.initial == Initial::kNothing && shape.is_flat;
   shape.is_direct = is_new_and_flat && cell_bytes == target_bytes;
   shape.finishes_packs =
-      is_new_and_flat && !call.needs_counts() && is_float(call.target.type) && target_bytes < 8;
+      is_new_and_flat && !call.needs_counts() && accumulates_in_float32(call.target.type);
   shape.combines = layout.length() > kMaxFloatAdditions && atomics_per_row <= kMaxCombinedWidth;
   return shape;
 }

@@ -85,7 +85,7 @@ TILEOPS_DEVICE bool try_float_add(const Algebra<Word>& algebra, void* target, in
     if (is_one_access(first, stride, mask) && tileops::vendor::try_add_four(first, values.elements))
       return true;
     // The GPU has the instruction for all of them or for none.
-    bool is_done = sizeof(T) == 2;
+    bool is_done = !std::is_same_v<T, float>;
     TILEOPS_UNROLL
     for (int i = 0; i < kPack; ++i)
       is_done =
@@ -94,7 +94,7 @@ TILEOPS_DEVICE bool try_float_add(const Algebra<Word>& algebra, void* target, in
   };
   const DType type = algebra.operation().type;
   if (type == DType::kFloat32) return add_as(float{});
-  return type == DType::kFloat16 ? add_as(Float16{}) : add_as(BFloat16{});
+  return with_narrow_float(type, add_as);
 }
 
 template <class Word>
