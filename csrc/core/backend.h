@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "core/calls.h"
@@ -11,8 +12,20 @@
 
 namespace torch_tileops {
 
-// The families of kernel strategies.
-enum class Strategy : std::uint8_t { kTable, kGlobal, kGrouped, kPartition, kVector };
+// The families of strategies. A call that has none of a family ignores a request for it.
+enum class Strategy : std::uint8_t {
+  kTable,      // Reduce in fast memory first.
+  kGlobal,     // Go straight to main memory, with no table and no sort.
+  kGrouped,    // Sort the entries by bin.
+  kPartition,  // Sort a scatter's entries by bucket, then reduce each bucket in tables.
+  kVector,     // Add four floats with one atomic.
+  kWindows,    // Gather one window of bins at a time.
+  kSlabs,      // Reduce messages one slab of columns at a time.
+};
+
+// In the same order.
+inline constexpr std::string_view kStrategyNames[] = {"table",  "global",  "grouped", "partition",
+                                                      "vector", "windows", "slabs"};
 
 // What PyTorch lends a back end for the length of one call.
 class Context {

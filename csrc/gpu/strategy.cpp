@@ -152,7 +152,7 @@ Ladder ladder_for(const Layout& rows) {
 // Messages read each source many times, from the cache if their slab of all sources fits.
 int slabs_for(const Scatter& call, int64_t packs, std::optional<Strategy> forced) {
   if (!call.messages.exist()) return 1;
-  if (forced == Strategy::kPartition) return packs % 2 == 0 ? 2 : 1;
+  if (forced == Strategy::kSlabs) return packs % 2 == 0 ? 2 : 1;
   int64_t sources = 1;
   for (int part = 0; part < call.messages.part_count; ++part)
     sources *= call.messages.parts[part].size;
@@ -177,7 +177,7 @@ GatherChoice choose(const Gather& call, std::optional<Strategy> forced) {
   const bool fits_windows = call.winners == nullptr && has_dense_rows(layout) &&
                             layout.fits_32_bits() && !Numbers::need_64_bits(inner);
   const int64_t window_bins = div_ceil(kWindowBytes, row_bytes);
-  if (forced == Strategy::kPartition && fits_windows)
+  if (forced == Strategy::kWindows && fits_windows)
     return {false, std::min(window_bins, div_ceil<int64_t>(bins, 3))};
   if (forced) return {forced == Strategy::kGrouped};
 
