@@ -34,7 +34,7 @@ target_compile_options(tileops_common INTERFACE
   "$<$<AND:$<COMPILE_LANGUAGE:CXX,HIP>,$<BOOL:${TILEOPS_WERROR}>>:-Werror>"
   "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TILEOPS_WERROR}>>:--Werror=all-warnings>")
 
-file(GLOB cpu_sources CONFIGURE_DEPENDS csrc/cpu/*.cpp)
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS csrc/cpu/*.cpp)
 add_library(tileops_cpu OBJECT ${cpu_sources})
 target_link_libraries(tileops_cpu PRIVATE tileops_common)
 # It changes no result, and lets loops that choose between floats vectorise.
@@ -69,8 +69,8 @@ target_link_libraries(torch_tileops PRIVATE
   tileops_common tileops_ops tileops_composites tileops_cpu PyTorch)
 target_link_options(torch_tileops PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
-file(GLOB TILEOPS_KERNEL_SOURCES CONFIGURE_DEPENDS csrc/gpu/*.cu)
-file(GLOB TILEOPS_STRATEGY_SOURCES CONFIGURE_DEPENDS csrc/gpu/*.cpp)
+file(GLOB_RECURSE TILEOPS_KERNEL_SOURCES CONFIGURE_DEPENDS csrc/gpu/*.cu)
+file(GLOB_RECURSE TILEOPS_STRATEGY_SOURCES CONFIGURE_DEPENDS csrc/gpu/*.cpp)
 if(TILEOPS_GPU_LANGUAGE)
   add_library(tileops_gpu OBJECT ${TILEOPS_KERNEL_SOURCES} ${TILEOPS_STRATEGY_SOURCES})
   set_source_files_properties(${TILEOPS_KERNEL_SOURCES} PROPERTIES LANGUAGE ${TILEOPS_GPU_LANGUAGE})

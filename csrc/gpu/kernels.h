@@ -3,8 +3,8 @@
 #pragma once
 
 #include "core/backend.h"
-#include "gpu/atomic_strategy.h"
-#include "gpu/strategy.h"
+#include "gpu/atomics/atomics.h"
+#include "gpu/dispatch/choice.h"
 
 namespace torch_tileops::gpu {
 

@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "gpu/runtime.h"
+#include "gpu/runtime/api.h"
 
 // It returns 0 on success.
 #define TEST_ENTRY extern "C" __attribute__((visibility("default"))) int

@@ -1,0 +1,164 @@
+// Atomics on single elements: through private tables if the target is small, and else lane by lane.
+#include <utility>
+
+#include "cpu/atomics/apply.h"
+#include "cpu/kernels.h"
+#include "cpu/primitives/decode.h"
+
+namespace torch_tileops::cpu {
+namespace {
+
+// A table must stay in the L2 cache, and its lanes must outweigh its clearing and merging.
+constexpr int64_t kMaxTableCells = int64_t{1} << 16;
+constexpr int64_t kLanesPerTableCell = 4;
+// An atomic waits for its cache line, and nothing passes it.
+constexpr int kPrefetchDistance = 16;
+
+// One operand along a run.
+template <class T>
+struct Strided {
+  const T* first;
+  int64_t stride;
+
+  Strided(const void* data, const Layout& layout, int operand, Run run)
+      : first(static_cast<const T*>(data) + layout.offset(operand, run.first)),
+        stride(layout.step_axis().stride[operand]) {}
+
+  T operator[](int lane) const { return first[lane * stride]; }
+};
+
+template <class Place>
+void drop_masked(const Atomic& call, Run run, Place* places, Place nowhere) {
+  if (call.mask == nullptr) return;
+  const Strided<bool> mask(call.mask, call.layout, kMask, run);
+  for (int i = 0; i < run.count; ++i) places[i] = mask[i] ? places[i] : nowhere;
+}
+
+// Lets `lanes` take effect on `table`, whose last cell takes those that do not count. With
+// kReplays, they also return what they found.
+template <bool kReplays, class Bits, class Word>
+void run_on_table(const Atomic& call, const Algebra<Word> algebra, Range lanes, Word* table) {
+  const Layout& layout = call.layout;
+  const auto spare = static_cast<uint32_t>(layout.bins.value());
+  uint32_t rows[kMaxRun];
+  Word cells[kMaxRun];
+  for_each_run(layout, lanes, kMaxRun, [&](int64_t step, int count) {
+    const Run run = {{0, step, 0}, count};
+    decode_rows(layout, run, {0, spare}, spare, rows);
+    drop_masked(call, run, rows, spare);
+    const Strided<Bits> values(call.values, layout, kValues, run);
+    if (values.stride == 0) {
+      std::fill_n(cells, count, algebra.encode(Word{values[0]}));
+    } else {
+      for (int i = 0; i < count; ++i) cells[i] = algebra.encode(Word{values[i]});
+    }
+    algebra.with_rule([&](auto rule) {
+      for (int i = 0; i < count; ++i) {
+        const Word found = table[rows[i]];
+        table[rows[i]] = rule(found, cells[i]);
+        if constexpr (kReplays) cells[i] = found;
+      }
+    });
+    if constexpr (kReplays) {
+      Bits* old = static_cast<Bits*>(call.old) + step;
+      for (int i = 0; i < count; ++i) old[i] = rows[i] == spare ? 0 : algebra.decode(cells[i]);
+    }
+  });
+}
+
+// Each worker totals its share. One atomic per element then tells each what it would have found,
+// and it replays its share from there. The lanes thus take effect in order.
+template <class Bits, class Word>
+void update_in_tables(const Atomic& call, const Algebra<Word>& algebra, int workers,
+                      Context& context) {
+  const Layout& layout = call.layout;
+  const int64_t stride = layout.bins.value() + kGapCells;  // which holds the spare cell
+  Word* tables = context.allocate<Word>(stride * workers);
+  context.parallel(workers, [&](int number) {
+    Word* table = tables + number * stride;
+    std::fill_n(table, stride, algebra.identity());
+    run_on_table<false, Bits>(call, algebra, share(layout.length(), workers, number), table);
+  });
+  for (int64_t cell = 0; cell < layout.bins.value(); ++cell) {
+    Word total = algebra.identity();
+    for (int number = 0; number < workers; ++number) {
+      total = algebra(total, std::exchange(tables[number * stride + cell], total));
+    }
+    Bits* element = static_cast<Bits*>(call.target) + layout.target_offset(cell);
+    const Word held = algebra.encode(Word{apply(algebra, element, total)});
+    for (int number = 0; number < workers; ++number) {
+      tables[number * stride + cell] = algebra(held, tables[number * stride + cell]);
+    }
+  }
+  context.parallel(workers, [&](int number) {
+    run_on_table<true, Bits>(call, algebra, share(layout.length(), workers, number),
+                             tables + number * stride);
+  });
+}
+
+// Of `lanes`, those for which is_mine(offset in the target, or kNoBin) holds.
+template <class Bits, class Word, class IsMine>
+void update_lanes(const Atomic& call, const Algebra<Word> algebra, Range lanes, IsMine is_mine) {
+  const Layout& layout = call.layout;
+  const bool swaps = call.operation.update == Update::kCas;
+  Bits* target = static_cast<Bits*>(call.target);
+  int64_t offsets[kMaxRun];
+  for_each_run(layout, lanes, kMaxRun, [&](int64_t step, int count) {
+    const Run run = {{0, step, 0}, count};
+    decode_target_offsets(layout, run, offsets);
+    drop_masked(call, run, offsets, kNoBin);
+    const Strided<Bits> values(call.values, layout, kValues, run);
+    const Strided<Bits> expected(call.expected, layout, kExpected, run);
+    Bits* old = static_cast<Bits*>(call.old) + step;
+    for (int i = 0; i < count; ++i) {
+      const int64_t ahead = offsets[std::min(i + kPrefetchDistance, count - 1)];
+      if (ahead != kNoBin && is_mine(ahead)) __builtin_prefetch(target + ahead, /*rw=*/1);
+      if (!is_mine(offsets[i])) continue;
+      if (offsets[i] == kNoBin) {
+        old[i] = swaps ? expected[i] : 0;
+      } else if (swaps) {
+        old[i] = swap_if(target + offsets[i], expected[i], values[i]);
+      } else {
+        old[i] = apply(algebra, target + offsets[i], algebra.encode(Word{values[i]}));
+      }
+    }
+  });
+}
+
+// For a fixed order, each worker goes through all lanes, and takes those of its own cache lines.
+template <class Bits, class Word>
+void update_directly(const Atomic& call, const Algebra<Word>& algebra, int workers,
+                     Context& context) {
+  const int64_t lanes = call.layout.length();
+  const int64_t owners = call.is_ordered ? int64_t{1} << (31 - __builtin_clz(workers)) : 1;
+  const int shares = call.is_ordered ? 1 : workers;
+  context.parallel(static_cast<int>(owners) * shares, [&](int number) {
+    const int64_t owner = number & (owners - 1);
+    update_lanes<Bits>(call, algebra, share(lanes, shares, number / owners), [=](int64_t offset) {
+      return (static_cast<uint64_t>(offset) * sizeof(Bits) / 64 & (owners - 1)) ==
+             static_cast<uint64_t>(owner);
+    });
+  });
+}
+
+}  // namespace
+
+Outcome atomic(const Atomic& call, Context& context) {
+  const int64_t cells = call.layout.bins.value();
+  const int workers = workers_for(call.layout.length(), context);
+  const std::optional<Strategy> forced = context.forced_strategy();
+  const bool has_identity = call.operation.update < Update::kXchg;
+  const bool uses_tables = has_identity && cells <= kMaxTableCells &&
+                           (forced ? forced == Strategy::kTable
+                                   : kLanesPerTableCell * cells * workers <= call.layout.length());
+  with_algebra(call.operation, [&](auto algebra) {
+    with_bits_of(algebra, [&](auto bits) {
+      using Bits = decltype(bits);
+      if (uses_tables) return update_in_tables<Bits>(call, algebra, workers, context);
+      update_directly<Bits>(call, algebra, workers, context);
+    });
+  });
+  return {uses_tables ? "table" : "global"};
+}
+
+}  // namespace torch_tileops::cpu

@@ -1,0 +1,57 @@
+#include "core/counts.h"
+#include "cpu/dispatch/choice.h"
+#include "cpu/kernels.h"
+
+namespace torch_tileops {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  Outcome scatter(Scatter call, Context& context) override {
+    const Strategy strategy = cpu::choose(call, context);
+    if (strategy == Strategy::kGrouped) return cpu::reduce_groups(call, context);
+    bring_counts(call, *this, context);
+    return strategy == Strategy::kGlobal ? cpu::reduce_directly(call, context)
+                                         : cpu::reduce_in_tables(call, context);
+  }
+  Outcome gather(const Gather& call, Context& context) override {
+    return cpu::gather(call, context);
+  }
+  std::optional<BadIndex> check(const Layout& layout, Context& context) override {
+    return cpu::check(layout, context);
+  }
+  void normalize(const Normalize& call, Context& context) override {
+    cpu::normalize(call, context);
+  }
+  void dots(const Dots& call, Context& context) override { cpu::dots(call, context); }
+
+  Outcome group(const Layout& rows, const Groups& groups, bool /*report_bad_index*/,
+                Context& context) override {
+    return cpu::group(rows, groups, context);
+  }
+  std::optional<BadIndex> check_plan(const PlanCheck& call, Context& context) override {
+    return cpu::check_plan(call, context);
+  }
+  std::optional<BadIndex> expand(const OffsetExpansion& call, Context& context) override {
+    return cpu::expand(call, context);
+  }
+
+  Outcome atomic(const Atomic& call, Context& context) override {
+    return cpu::atomic(call, context);
+  }
+  Outcome tile_atomic(const TileAtomic& call, Context& context) override {
+    return cpu::tile_atomic(call, context);
+  }
+  Outcome tile_gather(const TileGather& call, Context& context) override {
+    return cpu::tile_gather(call, context);
+  }
+};
+
+}  // namespace
+
+Backend& cpu_backend() {
+  static auto* backend = new CpuBackend;  // still needed while the process exits
+  return *backend;
+}
+
+}  // namespace torch_tileops

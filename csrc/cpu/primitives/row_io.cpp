@@ -1,0 +1,69 @@
+#include "cpu/primitives/row_io.h"
+
+#include "cpu/primitives/simd.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+namespace torch_tileops::cpu {
+namespace {
+
+// Converts as many whole vectors as fit, where a compiler would not find the instruction for it.
+template <class To, class From>
+int convert_vectors(To* /*to*/, const From* /*from*/, int /*width*/) {
+  return 0;
+}
+
+#if defined(__x86_64__)
+
+__attribute__((target("f16c"))) int convert_vectors(float* to, const Float16* from, int width) {
+  for (int i = 0; i + 8 <= width; i += 8)
+    _mm256_storeu_ps(to + i,
+                     _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i))));
+  return width / 8 * 8;
+}
+
+__attribute__((target("f16c"))) int convert_vectors(Float16* to, const float* from, int width) {
+  for (int i = 0; i + 8 <= width; i += 8) {
+    const __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i), halves);
+  }
+  return width / 8 * 8;
+}
+
+#endif
+
+template <class To, class From>
+void copy_converted(To* to, int64_t to_stride, const From* from, int64_t from_stride, int width) {
+  if (to_stride == 1 && from_stride == 1) {
+    const int done = uses_avx2() ? convert_vectors(to, from, width) : 0;
+    return vectorized([=] {
+      for (int i = done; i < width; ++i) to[i] = convert<To>(from[i]);
+    });
+  }
+  for (int i = 0; i < width; ++i) to[i * to_stride] = convert<To>(from[i * from_stride]);
+}
+
+}  // namespace
+
+template <class Value>
+void convert_row(const Buffer& from, int64_t offset, int64_t stride, int width, Value* to) {
+  from.typed_for<Value>(
+      [&](auto typed) { copy_converted(to, 1, typed.data + offset, stride, width); });
+}
+
+template <class Value>
+void write_row(const Value* from, const Buffer& to, int64_t offset, int64_t stride, int width) {
+  to.typed_for<Value>(
+      [&](auto typed) { copy_converted(typed.data + offset, stride, from, 1, width); });
+}
+
+template void convert_row(const Buffer&, int64_t, int64_t, int, float*);
+template void convert_row(const Buffer&, int64_t, int64_t, int, double*);
+template void convert_row(const Buffer&, int64_t, int64_t, int, int64_t*);
+template void write_row(const float*, const Buffer&, int64_t, int64_t, int);
+template void write_row(const double*, const Buffer&, int64_t, int64_t, int);
+template void write_row(const int64_t*, const Buffer&, int64_t, int64_t, int);
+
+}  // namespace torch_tileops::cpu

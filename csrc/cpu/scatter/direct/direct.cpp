@@ -1,0 +1,218 @@
+// Sums and products in a new target itself, for calls that would not repay a table of wide cells.
+#include <atomic>
+
+#include "cpu/dispatch/choice.h"
+#include "cpu/kernels.h"
+#include "cpu/scatter/direct/decoded_run.h"
+#include "cpu/scatter/direct/spills.h"
+
+namespace torch_tileops::cpu {
+namespace {
+
+// Stands in for the list of a run's entries, if none is left out.
+struct EveryEntry {
+  int operator[](int place) const { return place; }
+};
+
+template <class Reducer>
+class DirectWorker {
+ public:
+  using Cell = typename Reducer::Cell;
+
+  // The cells lie in `scratch` instead, if it is given.
+  DirectWorker(const Scatter& call, const DirectShape& shape, Range window, Cell* scratch)
+      : call_(call),
+        layout_(call.layout),
+        shape_(shape),
+        window_(window),
+        length_(window.size() * shape.width),
+        pitch_(scratch != nullptr ? length_ : layout_.bins.value() * shape.width),
+        scratch_(scratch),
+        spills_(window.size(), shape.width, pitch_) {
+    if (call.values.data == nullptr) std::fill_n(staged_[0], kMaxPiece, 1);
+  }
+
+  bool met_bad_index() const { return run_.met_bad_index; }
+
+  void reduce(Range planes) {
+    const int count = static_cast<int>(planes.size());
+    const int64_t origin = layout_.cell_of({planes.begin, 0, 0}, window_.begin);
+    Cell* cells = scratch_ != nullptr ? scratch_ : call_.target.as<Cell>() + origin;
+    for (int i = 0; i < count; ++i) std::fill_n(cells + i * pitch_, length_, Reducer::identity());
+    if constexpr (kSumsFloats) {
+      if (counts_additions()) spills_.begin(cells, count);
+    }
+    const int64_t longest = std::min(kMaxRun, kMaxPiece / shape_.width);
+    for_each_run(layout_, {0, layout_.length()}, longest, [&](int64_t step, int entries) {
+      add_run({{planes.begin, step, 0}, entries}, count, cells);
+    });
+    if constexpr (std::is_floating_point_v<Cell>) {
+      spills_.give_back();
+      for (int i = 0; i < count; ++i) finish(planes.begin + i, cells + i * pitch_);
+    }
+  }
+
+ private:
+  static constexpr bool kSumsFloats = std::is_same_v<Reducer, Sum<float>>;
+
+  bool counts_additions() const {
+    return kSumsFloats && layout_.length() > max_float_additions(call_);
+  }
+
+  void add_run(Run run, int planes, Cell* cells) {
+    run_.read(layout_, run, window_);
+    const Cell* values[kPlanesAtOnce] = {};
+    for (int i = 0; i < planes; ++i, ++run.first.outer) values[i] = dense_cells(run, staged_[i]);
+    const auto add_places = [&](RangeOf<int> places) {
+      if (planes == kPlanesAtOnce && shape_.width == 1 && !run_.has_strays && !run_.is_streaky)
+        return add_side_by_side(places, values, cells);
+      for (int i = 0; i < planes; ++i) {
+        run_.has_strays ? add(places, run_.entries, values[i], cells + i * pitch_)
+                        : add(places, EveryEntry{}, values[i], cells + i * pitch_);
+      }
+    };
+    spills_.add_counted(run_.rows, run_.count, add_places);
+  }
+
+  const Cell* dense_cells(Run run, Cell* staged) const {
+    if (call_.values.data == nullptr) return staged_[0];
+    const Block block = {layout_.offset(kValues, run.first), run.count,
+                         layout_.step_axis().stride[kValues], shape_.width, shape_.row_stride};
+    if (holds<Cell>(call_.values) && block.is_dense())
+      return call_.values.as<const Cell>() + block.offset;
+    encode_values(call_.values, block, Reducer{}, staged);
+    return staged;
+  }
+
+  // One plane's update does not wait for another's, even where the bin repeats.
+  void add_side_by_side(RangeOf<int> places, const Cell* const (&values)[kPlanesAtOnce],
+                        Cell* cells) const {
+    const int64_t pitch = pitch_;
+    for (int64_t entry = places.begin; entry < places.end; ++entry) {
+      Cell* cell = cells + run_.rows[entry];
+      Cell combined[kPlanesAtOnce];
+#pragma GCC unroll 4
+      for (int i = 0; i < kPlanesAtOnce; ++i)
+        combined[i] = Reducer::combine(cell[i * pitch], values[i][entry]);
+#pragma GCC unroll 4
+      for (int i = 0; i < kPlanesAtOnce; ++i) cell[i * pitch] = combined[i];
+    }
+  }
+
+  template <class Entries>
+  void add(RangeOf<int> places, Entries entries, const Cell* values, Cell* cells) const {
+    const uint32_t* rows = run_.rows;
+    const int count = places.end;
+    with_width([&](auto width) {
+      const auto add_row = [&](int place) {
+        Cell* __restrict row = cells + int64_t{rows[place]} * width;
+        const Cell* __restrict from = values + int64_t{entries[place]} * width;
+        for (int i = 0; i < width; ++i) row[i] = Reducer::combine(row[i], from[i]);
+      };
+      int place = places.begin;
+      if (width == 1 && run_.is_streaky) {
+        for (; place + kStreak <= count; place += kStreak) {
+          if (is_streak(rows + place) && entries[place + kStreak - 1] - entries[place] < kStreak) {
+            auto total = Reducer::widen(cells[rows[place]]);
+            add_streak<Reducer, 1>(&total, values, entries[place]);
+            cells[rows[place]] = static_cast<Cell>(total);
+          } else {
+            for (int i = 0; i < kStreak; ++i) add_row(place + i);
+          }
+        }
+      } else if (length_ > kCachedTableCells && !run_.seems_sorted()) {
+        const int ahead = std::min<int>(width == 1 ? kCellsAhead : kCellsAhead / 4, places.size());
+        const auto fetch = [&](int i) {
+          prefetch(cells + int64_t{rows[i]} * width, width * int64_t{sizeof(Cell)});
+        };
+        for (int i = 0; i < ahead; ++i) fetch(place + i);
+        for (; place + ahead < count; ++place) {
+          fetch(place + ahead);
+          add_row(place);
+        }
+      }
+#pragma GCC unroll 4
+      for (; place < count; ++place) add_row(place);
+    });
+  }
+
+  template <class Visit>
+  void with_width(Visit visit) const {
+    if (shape_.width == 1) return visit(std::integral_constant<int, 1>{});
+    if (shape_.width == 2) return visit(std::integral_constant<int, 2>{});
+    visit(shape_.width);
+  }
+
+  void finish(int64_t plane, Cell* cells) const {
+    if (call_.reduce == Reduce::kMean) {
+      const int64_t stride = call_.count_stride;
+      const int64_t* counts =
+          call_.counts + layout_.offset(kCounts, {plane, 0, 0}) + window_.begin * stride;
+      // AVX2 converts only 32-bit integers.
+      const auto divisor = [=](int64_t row) {
+        return static_cast<Cell>(std::max(static_cast<std::int32_t>(counts[row * stride]), 1));
+      };
+      with_width([&, rows = window_.size()](auto width) {
+        for (int64_t row = 0; row < rows; ++row) {
+          for (int i = 0; i < width; ++i) cells[row * width + i] /= divisor(row);
+        }
+      });
+    }
+    if (scratch_ == nullptr) return;
+    write_row(cells, call_.target, layout_.cell_of({plane, 0, 0}, window_.begin), 1,
+              static_cast<int>(length_));
+  }
+
+  const Scatter& call_;
+  const Layout& layout_;
+  const DirectShape& shape_;
+  Range window_;
+  int64_t length_, pitch_;  // of one plane's cells
+  Cell* scratch_;
+  DecodedRun run_;
+  Spills spills_;
+  Cell staged_[kPlanesAtOnce][kMaxPiece];
+};
+
+template <class Reducer>
+bool reduce_with(const Scatter& call, const DirectShape& shape, Context& context) {
+  using Cell = typename Reducer::Cell;
+  const Layout& layout = call.layout;
+  const int workers = shape.teams * shape.windows;
+  const int64_t scratch_cells = shape.together *
+                                    tileops::div_ceil<int64_t>(layout.bins.value(), shape.windows) *
+                                    shape.width +
+                                kGapCells;
+  Cell* scratch =
+      holds<Cell>(call.target) ? nullptr : context.allocate<Cell>(scratch_cells * workers);
+  std::atomic<bool> met_bad_index = false;
+  context.parallel(workers, [&](int number) {
+    const Range planes = share(layout.outer.size.value(), shape.teams, number / shape.windows);
+    DirectWorker<Reducer> worker(call, shape,
+                                 share(layout.bins.value(), shape.windows, number % shape.windows),
+                                 scratch != nullptr ? scratch + number * scratch_cells : nullptr);
+    vectorized([&] {
+      for (int64_t first = planes.begin; first < planes.end; first += shape.together)
+        worker.reduce({first, std::min(first + shape.together, planes.end)});
+    });
+    if (worker.met_bad_index()) met_bad_index = true;
+  });
+  return met_bad_index;
+}
+
+}  // namespace
+
+Outcome reduce_directly(const Scatter& call, Context& context) {
+  const DirectShape shape(call.layout, context);
+  return {"cpu/direct", with_reducer(call, [&](auto reducer) {
+            using Reducer = decltype(reducer);
+            if constexpr (Reducer::kCellIsValue) {
+              return width_of(call.target.type) == 8
+                         ? reduce_with<typename Reducer::Wide>(call, shape, context)
+                         : reduce_with<Reducer>(call, shape, context);
+            }
+            return false;  // never chosen
+          })};
+}
+
+}  // namespace torch_tileops::cpu

@@ -1,0 +1,117 @@
+// From the threads' tables to the target.
+#pragma once
+
+#include "core/finish.h"
+#include "cpu/dispatch/choice.h"
+#include "cpu/primitives/row_io.h"
+#include "cpu/primitives/simd.h"
+#include "cpu/scatter/table/update.h"
+
+namespace torch_tileops::cpu {
+
+template <class Wide>
+class TableWriter {
+ public:
+  using Total = typename Wide::Cell;
+
+  TableWriter(const Scatter& call, const TableShape& shape, Wide wide)
+      : call_(call), layout_(call.layout), shape_(shape), wide_(wide) {}
+
+  // Merges `count` tables, `stride` cells apart, into the first and then into the target, over some
+  // of the job's rows.
+  void finish(const Job& job, Range rows, Total* tables, int count, int64_t stride) const {
+    const int64_t row_cells = shape_.copies * shape_.width;
+    for (int64_t column = 0; column < job.columns.size(); ++column) {
+      Total* cells = tables + column * shape_.column_cells() + rows.begin * row_cells;
+      for (int table = 1; table < count; ++table) {
+        merge(cells, cells + table * stride, rows.size() * row_cells);
+      }
+      if (shape_.copies > 1) fold_copies(cells, rows.size());
+      const Range bins = {job.bins.begin + rows.begin, job.bins.begin + rows.end};
+      write(shape_.point(job, 0, column), bins, job.elements.size(), cells);
+    }
+  }
+
+ private:
+  // It holds any element of the target.
+  using Staged =
+      std::conditional_t<std::is_integral_v<typename Wide::Value>, int64_t, typename Wide::Value>;
+
+  struct Strided {
+    int64_t offset, stride;
+  };
+
+  static void merge(Total* into, const Total* from, int64_t count) {
+    vectorized([=] {
+      TILEOPS_INDEPENDENT
+      for (int64_t i = 0; i < count; ++i) into[i] = Wide::combine(into[i], from[i]);
+    });
+  }
+
+  // Leaves one copy of each row, densely.
+  void fold_copies(Total* cells, int64_t rows) const {
+    const int64_t width = shape_.width;
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < width; ++i) {
+        const Total* first = cells + row * kCopies * width + i;
+        Total total = *first;
+        for (int copy = 1; copy < kCopies; ++copy)
+          total = Wide::combine(total, first[copy * width]);
+        cells[row * width + i] = total;
+      }
+    }
+  }
+
+  // In lines that are as long as one stride allows.
+  void write(Point column, Range bins, int64_t width, const Total* cells) const {
+    const IndexPart& last = layout_.parts[layout_.part_count - 1];
+    const int64_t origin = layout_.offset(kTarget, column);
+    const int64_t counts = layout_.offset(kCounts, column);
+    const bool is_scalar = shape_.width == 1;
+    const int64_t stride = is_scalar ? last.target_stride : shape_.all.row_stride(kTarget);
+    const bool joins_bins = is_scalar || (width == shape_.width && call_.counts == nullptr &&
+                                          last.target_stride == width * stride);
+    for (int64_t bin = bins.begin, taken = 1; bin < bins.end; bin += taken) {
+      if (joins_bins) {
+        taken = std::min(bins.end - bin, last.size.value() - last.size.divide(bin).remainder);
+      }
+      write_line(cells + (bin - bins.begin) * shape_.width, taken * width,
+                 {origin + layout_.target_offset(bin), stride},
+                 {counts + bin * call_.count_stride, is_scalar ? call_.count_stride : 0});
+    }
+  }
+
+  void write_line(const Total* cells, int64_t length, Strided target, Strided counts) const {
+    const Ending ending(call_);
+    Staged values[kMaxRun];
+    for (int64_t first = 0; first < length; first += kMaxRun) {
+      const auto width = static_cast<int>(std::min<int64_t>(kMaxRun, length - first));
+      const int64_t offset = target.offset + first * target.stride;
+      const bool is_new = ending.initial == Initial::kNothing;
+      if (!is_new) convert_row(call_.target, offset, target.stride, width, values);
+      vectorized([=, &values, wide = wide_, totals = cells + first] {
+        if (is_new) std::fill_n(values, width, ending.empty<Staged>());
+        if (ending.counts == nullptr && ending.is_plain()) {
+          for (int i = 0; i < width; ++i)
+            values[i] = totals[i] == Wide::identity() ? values[i] : wide.decode(totals[i]);
+          return;
+        }
+        for (int i = 0; i < width; ++i) {
+          const int64_t place = counts.offset + (first + i) * counts.stride;
+          const int64_t count = ending.counts != nullptr ? ending.counts[place] : 0;
+          const auto own = static_cast<typename Wide::Value>(values[i]);
+          if (ending.counts != nullptr ? count != 0 : totals[i] != Wide::identity())
+            values[i] = ending.result(wide, totals[i], own, count);
+        }
+      });
+      write_row(values, call_.target, offset, target.stride, width);
+    }
+  }
+
+  const Scatter& call_;
+  const Layout& layout_;
+  const TableShape& shape_;
+  Wide wide_;
+};
+
+}  // namespace torch_tileops::cpu

@@ -1,0 +1,51 @@
+// The choice of a strategy for atomics. Like a scatter's, it never sees the data.
+#pragma once
+
+#include "core/backend.h"
+#include "gpu/runtime/limits.h"
+
+namespace torch_tileops::gpu {
+
+inline constexpr int kSpanLanes = 8;  // that a thread takes at once
+
+// How a batch of lanes finds those that share an element.
+enum class Combining : std::uint8_t { kWaves, kResident, kHashed };
+
+// Each wave takes a span of the lanes, and keeps a table of all the target's cells.
+struct WaveTables {
+  int64_t spans;
+  int64_t span_length;
+  int waves_per_block;
+  int table_bytes;
+};
+
+struct AtomicChoice {
+  Strategy strategy;
+  WaveTables tables = {};                   // of kTable
+  Combining combining = Combining::kWaves;  // of kGlobal
+};
+
+// Whether the hardware has an instruction for it. The rest loops on compare-and-swap.
+TILEOPS_HOST_DEVICE bool is_native(const Operation& operation) {
+  const bool is_extreme = operation.update == Update::kMin || operation.update == Update::kMax;
+  return operation.width() >= 4 && !(is_extreme && is_float(operation.type)) &&
+         operation.order == MemoryOrder::kRelaxed && operation.scope == MemoryScope::kDevice;
+}
+
+// Whether it loops, and every try writes, so that a crowd on one element would nearly all fail in
+// each round. A relaxed extreme, "and" or "or" soon has nothing left to write.
+inline bool fails_in_crowds(const Operation& operation) {
+  const bool settles = operation.update >= Update::kMin && operation.update <= Update::kOr &&
+                       operation.order == MemoryOrder::kRelaxed;
+  return !is_native(operation) && !settles && operation.update != Update::kCas;
+}
+
+// Whether shared memory has an instruction for its cells on every GPU.
+TILEOPS_HOST_DEVICE bool is_native_in_shared(const Operation& operation) {
+  return operation.width() <= 4 && !(operation.update == Update::kAdd && is_float(operation.type));
+}
+
+AtomicChoice choose(const Atomic& call, const DeviceLimits& limits, std::optional<Strategy> forced);
+Strategy choose(const TileAtomic& call, std::optional<Strategy> forced);
+
+}  // namespace torch_tileops::gpu

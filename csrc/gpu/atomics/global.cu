@@ -1,0 +1,188 @@
+// Atomics in any order. A block takes a batch of lanes, and combines those that share an element in
+// shared memory, so that a crowded element costs one atomic a batch. Each lane then works out what
+// it would have found.
+#include "gpu/atomics/apply.cuh"
+#include "gpu/atomics/entries.cuh"
+#include "gpu/kernels.h"
+#include "gpu/primitives/batch_slots.cuh"
+#include "gpu/primitives/peers.cuh"
+#include "gpu/runtime/launch.cuh"
+#include "gpu/sort/sort.h"
+
+namespace torch_tileops::gpu {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kResidentLanes = 16;
+constexpr int kHashedLanes = 4;
+
+constexpr int kSlotBits = 11;
+
+using Slots = BatchSlots<uint32_t, kSlotBits>;
+static_assert(Slots::kSlots >= 2 * kThreads * kHashedLanes);
+
+// Lanes have 31 bits here, so one launch has room for a block per batch.
+template <class Word, int kCount>
+TILEOPS_DEVICE Lanes<Word, uint32_t, kCount> lanes_of_batch(const Atomic& call) {
+  return {call, tileops::block_idx_x() * kThreads * kCount + tileops::thread_idx_x(), kThreads,
+          call.layout.length()};
+}
+
+// For a target that has a slot per element, and a rule that has an instruction there. The slot
+// after the last takes the lanes that do not count.
+__global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, 4)
+    resident_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<uint32_t> algebra) {
+  using namespace tileops;
+  using Word = uint32_t;
+  const auto size = static_cast<int>(call.layout.bins.value());
+  auto* totals = reinterpret_cast<Word*>(dynamic_shared_memory());
+  for_each_in_block(size + 1, [&](int slot) { totals[slot] = algebra.identity(); });
+
+  const auto lanes = lanes_of_batch<Word, kResidentLanes>(call);
+  const auto slots = minimum(lanes.cells(), size);
+  auto words = algebra.encode(lanes.values());
+  sync_block();
+
+  words = algebra.with_rule([&](auto rule) {
+    return fetch_by_rule(rule, totals, slots, words, true, MemoryScope::kBlock);
+  });
+  sync_block();
+
+  for_each_in_block(size, [&](int slot) {
+    const int64_t offset = call.layout.target_offset(slot);
+    totals[slot] = algebra.encode(apply(algebra, call.target, offset, totals[slot], true));
+  });
+  sync_block();
+
+  words = algebra.decode(algebra(gather(totals, slots), words));
+  lanes.store_old(found_by(slots, size, words));
+}
+
+// Lanes after the same element line up behind its leader.
+template <class Word, class Cells, class Words, class Send>
+TILEOPS_DEVICE Words line_up(const Algebra<Word>& algebra, const Cells& cells, const Words& words,
+                             Send send) {
+  using namespace tileops;
+  auto* totals = reinterpret_cast<Word*>(dynamic_shared_memory() + kRecentBytes);
+  const Slots table(totals + Slots::kSlots);
+  for_each_in_block(Slots::kSlots, [&](int slot) { table.release(slot); });
+  sync_block();
+
+  const auto claims = table.claim(cells);
+  const auto& slots = claims.slots;
+  const auto &leads = claims.leads, &follows = claims.follows;
+  scatter(totals, slots, words, leads);
+  sync_block();
+
+  Words before;
+  TILEOPS_UNROLL
+  for (int i = 0; i < kHashedLanes; ++i) {
+    const auto fetch = [&](Word total, bool is_due) {
+      return algebra.with_rule([&](auto rule) {
+        return fetch_by_rule(rule, totals, slots[i], total, is_due && follows[i],
+                             MemoryScope::kBlock);
+      });
+    };
+    // Compare-and-swap would serve one lane at a time, so a wave's followers meet first.
+    const Peers fellows =
+        is_native_in_shared(algebra.operation())
+            ? Peers::alone()
+            : Peers::with_key(follows[i] ? slots[i] : Slots::kSlots + lane_id(), kSlotBits + 1);
+    before[i] = fellows.fetch_together(words[i], algebra, fetch);
+  }
+  sync_block();
+
+  const auto found = send(gather(totals, slots, leads), leads);
+  scatter(totals, slots, found, leads);
+  sync_block();
+
+  const auto after = algebra(algebra.encode(gather(totals, slots, follows)), before);
+  return select(follows, algebra.decode(after), found);
+}
+
+// For any other target or rule.
+template <class Word>
+__global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, 4)
+    hashed_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<Word> algebra) {
+  const Layout& layout = call.layout;
+  const auto lanes = lanes_of_batch<Word, kHashedLanes>(call);
+  const auto cells = lanes.cells();
+  const auto words = algebra.encode(lanes.values());
+  const auto send = [&](const auto& totals, const auto& mask) {
+    const auto offset_of = [&](uint32_t cell) -> uint32_t { return layout.target_offset(cell); };
+    const auto offsets = layout.part_count == 1 ? cells * layout.parts[0].target_stride
+                                                : tileops::map(offset_of, cells);
+    return apply(algebra, call.target, offsets, totals, mask);
+  };
+  lanes.store_old(is_crowded(cells, own_item(0), 1)
+                      ? line_up(algebra, cells, words, send)
+                      : send(words, cells != uint32_t{kLost<uint32_t>}));
+}
+
+// One peer tries its swap. The others then fail, just before it or just after, unless the element
+// held what they expect all along. Those take another turn, which settles them all.
+template <class Word>
+TILEOPS_DEVICE Word swap_together(const Atomic& call, const Peers& peers, int64_t offset,
+                                  Word expected, Word desired, bool waits) {
+  using namespace tileops;
+  Word old = expected;
+  for (uint64_t waiting = wave_ballot(waits); waiting != 0; waiting = wave_ballot(waits)) {
+    const int leader = peers.last_among(waiting);
+    const bool leads = waits && leader == lane_id();
+    const Word fetched =
+        swap_if<Word>(call.operation, call.target, offset, expected, desired, leads);
+    const Word found = wave_shuffle(fetched, leader);
+    const Word left = wave_shuffle(fetched == expected ? desired : fetched, leader);
+    if (waits) old = leads || expected != found ? found : left;
+    waits = waits && !leads && old == expected && desired != expected;
+  }
+  return old;
+}
+
+// For a compare-and-swap, or lanes that need 64 bits. Only those of one wave are combined.
+template <class Word>
+__global__ void __launch_bounds__(Launcher::kLoopThreads)
+    waves_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<Word> algebra, int cell_bits) {
+  for_each_item_in_whole_blocks(Part::of_block(), call.layout.length(), [&](int64_t number) {
+    const OneLane<Word> lane(call, number, number < call.layout.length());
+    const Word value = lane.values()[0];
+    const int64_t cell = lane.cell();
+    const bool counts = cell != kNoBin;
+    const int64_t offset = counts ? call.layout.target_offset(cell) : 0;
+    const Peers peers = Peers::with_key(cell + 1, cell_bits);
+    if (call.operation.update == Update::kCas)
+      return lane.store_old(
+          {swap_together(call, peers, offset, lane.expected()[0], value, counts)});
+    const Word found =
+        peers.fetch_together(algebra.encode(value), algebra, [&](Word total, bool is_due) {
+          return algebra.encode(apply(algebra, call.target, offset, total, is_due && counts));
+        });
+    lane.store_old({counts ? algebra.decode(found) : 0});
+  });
+}
+
+template <class Word>
+void update_with(const Algebra<Word>& algebra, const Atomic& call, Combining combining,
+                 const Launcher& launcher) {
+  const int64_t lanes = call.layout.length(), cells = call.layout.bins.value();
+  if (combining == Combining::kResident) {
+    launcher.run(resident_kernel, tileops::div_ceil<int64_t>(lanes, kThreads * kResidentLanes),
+                 kThreads, static_cast<int>((cells + 1) * sizeof(uint32_t)), call,
+                 Algebra<uint32_t>(call.operation));
+  } else if (combining == Combining::kHashed) {
+    launcher.run(hashed_kernel<Word>, tileops::div_ceil<int64_t>(lanes, kThreads * kHashedLanes),
+                 kThreads, kRecentBytes + Slots::kSlots * int{sizeof(Word) + sizeof(uint32_t)},
+                 call, algebra);
+  } else {
+    launcher.run_over(lanes, waves_kernel<Word>, call, algebra, key_bits(cells));
+  }
+}
+
+}  // namespace
+
+void update_in_batches(const Atomic& call, Combining combining, Context& context) {
+  with_algebra(call.operation,
+               [&](auto algebra) { update_with(algebra, call, combining, Launcher(context)); });
+}
+
+}  // namespace torch_tileops::gpu

@@ -1,0 +1,117 @@
+#include "core/counts.h"
+#include "gpu/kernels.h"
+#include "gpu/runtime/api.h"
+#include "gpu/runtime/device.h"
+
+namespace torch_tileops {
+namespace gpu {
+namespace {
+
+const DeviceLimits& limits_of(const Context& context) {
+  return Device::get(context.device()).limits;
+}
+
+Partials reduce_in_tables(const Scatter& call, const TableShape& shape, Context& context) {
+  switch (shape.reading) {
+    case Reading::kPacked: return reduce_in_packed_tables(call, shape, context);
+    case Reading::kCounted: return count_in_tables(call, shape, context);
+    default: return reduce_in_strided_tables(call, shape, context);
+  }
+}
+
+class GpuBackend final : public Backend {
+ public:
+  Outcome scatter(Scatter call, Context& context) override {
+    const Choice choice = choose(call, limits_of(context), context.forced_strategy());
+    if (choice.strategy != Strategy::kGrouped) bring_counts(call, *this, context);
+    switch (choice.strategy) {
+      case Strategy::kGrouped:
+        reduce_groups(call, context);
+        return {groups_sparsely(call) ? "grouped/sparse" : "grouped"};
+      case Strategy::kTable:
+        finish(call, reduce_in_tables(call, choice.table, context), context);
+        return {name_of(choice.table)};
+      case Strategy::kPartition:
+        finish(call, reduce_by_partition(call, choice.partition, context), context);
+        return {"partition"};
+      case Strategy::kVector:
+        reduce_by_vector_atomics(call, choice.vector, context);
+        return {choice.vector.is_direct ? "vector/direct" : "vector"};
+      default:
+        reduce_in_global_memory(call, choice.global, context);
+        return {choice.global.is_direct ? "global/direct" : "global"};
+    }
+  }
+
+  Outcome gather(const Gather& call, Context& context) override {
+    const GatherChoice choice = choose(call, context.forced_strategy());
+    gather_entries(call, choice, context);
+    return {choice.by_bin            ? "gather/grouped"
+            : choice.window_bins > 0 ? "gather/windows"
+                                     : "gather"};
+  }
+
+  void normalize(const Normalize& call, Context& context) override {
+    gpu::normalize(call, context);
+  }
+  void dots(const Dots& call, Context& context) override { dot_rows(call, context); }
+
+  Outcome group(const Layout& rows, const Groups& groups, bool report_bad_index,
+                Context& context) override {
+    group_into(groups, rows, report_bad_index, context);
+    return {"grouped"};
+  }
+
+  std::optional<BadIndex> check_plan(const PlanCheck& call, Context& context) override {
+    gpu::check_plan(call, context);
+    return std::nullopt;
+  }
+
+  std::optional<BadIndex> expand(const OffsetExpansion& call, Context& context) override {
+    expand_offsets(call, context);
+    return std::nullopt;
+  }
+
+  std::optional<BadIndex> check(const Layout& layout, Context& context) override {
+    check_entries(layout, context);
+    return std::nullopt;
+  }
+
+  Outcome atomic(const Atomic& call, Context& context) override {
+    const AtomicChoice choice = choose(call, limits_of(context), context.forced_strategy());
+    switch (choice.strategy) {
+      case Strategy::kTable: update_in_tables(call, choice.tables, context); return {"table"};
+      case Strategy::kGrouped: update_sorted(call, context); return {"grouped"};
+      default: update_in_batches(call, choice.combining, context); return {"global"};
+    }
+  }
+
+  Outcome tile_atomic(const TileAtomic& call, Context& context) override {
+    const bool sorts = choose(call, context.forced_strategy()) == Strategy::kGrouped;
+    update_tiles(call, sorts, context);
+    return {sorts ? "grouped" : "global"};
+  }
+
+  Outcome tile_gather(const TileGather& call, Context& context) override {
+    gather_tiles(call, context);
+    return {"gather"};
+  }
+
+  DeferredErrors* deferred_errors() override { return &device_errors(); }
+
+  void require_device() override {
+    int count = 0;
+    const std::string action = std::string("find an ") + runtime::kVendor + " GPU";
+    check_status(GPU_API(GetDeviceCount)(&count), action.c_str());
+  }
+};
+
+}  // namespace
+}  // namespace gpu
+
+Backend& gpu_backend() {
+  static auto* backend = new gpu::GpuBackend;  // still needed while the process exits
+  return *backend;
+}
+
+}  // namespace torch_tileops

@@ -1,0 +1,39 @@
+// What each strategy of a scatter is likely to take, in nanoseconds, on evenly spread bins.
+#pragma once
+
+#include "gpu/dispatch/choice.h"
+
+namespace torch_tileops::gpu {
+
+// Measured on an H100, like the figures in costs.cpp.
+inline constexpr double kByte = 1 / 2800.0;
+inline constexpr double kCacheBytes = 28e6;  // what stays in L2 beside a stream of entries
+
+inline double real(int64_t count) { return static_cast<double>(count); }
+
+double sort_cost(int64_t entries, int64_t groups);
+
+class Costs {
+ public:
+  Costs(const Scatter& call, const DeviceLimits& limits);
+
+  static double of_two_launches();
+
+  double of(const TableShape& shape) const;
+  double of(const PartitionShape& shape) const;
+  double of(const GlobalShape& shape) const;
+  double of(const VectorShape& shape) const;
+  double of_grouped() const;
+
+ private:
+  double finishing(const CellsShape& shape, int cell_bytes) const;
+  double with_counting(double launches, double on_gpu) const;
+
+  const Scatter& call_;
+  const Layout& layout_;
+  const DeviceLimits& limits_;
+  int width_;
+  double entries_, cells_;
+};
+
+}  // namespace torch_tileops::gpu

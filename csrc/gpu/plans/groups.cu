@@ -1,0 +1,113 @@
+// Making the groups of an index, and checking those of a plan.
+#include "gpu/kernels.h"
+#include "gpu/primitives/report.cuh"
+#include "gpu/primitives/walk.cuh"
+#include "gpu/runtime/launch.cuh"
+#include "gpu/sort/sort.h"
+
+namespace torch_tileops::gpu {
+namespace {
+
+template <class Step, int kCount>
+__global__ void __launch_bounds__(Launcher::kLoopThreads)
+    key_rows_kernel(const TILEOPS_GRID_CONSTANT Layout rows, Divisor gap, KeyedPositions pairs,
+                    ErrorSink errors) {
+  for_each_item(rows.outer.size.value() * gap.value(), [&](int64_t item) {
+    const auto [outer, first] = gap.divide(item);
+    const Steps<Step, kCount> steps(first, gap.value(), rows.length());
+    Tile<Step, kCount> bins;
+    const auto has_bin = read_bins(rows, {outer, 0, 0}, steps.at, bins);
+    TILEOPS_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      pairs.put(outer * rows.length() + steps.at[i],
+                has_bin[i] ? outer * rows.bins.value() + static_cast<int64_t>(bins[i]) : kNoBin);
+    }
+    report_any(errors, rows, {outer, 0, 0}, steps.at, !has_bin);
+  });
+}
+
+constexpr int kSearchesAtOnce = 4;
+
+// By a search, since filling each gap between keys could leave all the work to one thread.
+template <class Number>
+__global__ void __launch_bounds__(Launcher::kLoopThreads)
+    offsets_kernel(KeyedPositions sorted, Groups groups, int64_t ranges, int64_t gap) {
+  const auto* keys = static_cast<const Number*>(sorted.keys.data);
+  for_each_item(gap, [&](int64_t first) {
+    const Steps<Number, kSearchesAtOnce> numbers(first, gap, ranges + 1);
+    const auto next_key = [&](Number place) -> Number {
+      return place == 0 ? 0 : keys[place - 1] + 1;
+    };
+    const auto below =
+        count_below(keys, static_cast<Number>(sorted.count),
+                    groups.is_sparse ? tileops::map(next_key, numbers.at) : numbers.at);
+    TILEOPS_UNROLL
+    for (int i = 0; i < kSearchesAtOnce; ++i) {
+      if (numbers.exists[i]) groups.offsets.set(numbers.at[i], below[i]);
+    }
+  });
+}
+
+__global__ void copy_numbers_kernel(Numbers from, Numbers to, int64_t count) {
+  for_each_item(count, [&](int64_t place) { to.set(place, from[place]); });
+}
+
+template <class Rule>
+__global__ void __launch_bounds__(Launcher::kLoopThreads)
+    rule_kernel(const TILEOPS_GRID_CONSTANT Rule rule, ErrorSink errors) {
+  for_each_item(rule.items(), [&](int64_t item) {
+    BadIndex fault;
+    if (!rule.run(item, fault)) report(errors, [&] { return fault; });
+  });
+}
+
+template <class Rule>
+void run_rule(const Rule& rule, Context& context) {
+  const Launcher launcher(context);
+  launcher.run_over(rule.items(), rule_kernel<Rule>, rule, launcher.errors(true));
+}
+
+KeyedPositions sort_rows(const Layout& rows, bool reports, Context& context) {
+  const Launcher launcher(context);
+  KeyedPositions pairs(row_count(rows), group_count(rows), context);
+  with_steps<4>(rows, [&](auto step, auto count) {
+    const Divisor gap(tileops::div_ceil<int64_t>(rows.length(), count));
+    launcher.run_over(rows.outer.size.value() * gap.value(), key_rows_kernel<decltype(step), count>,
+                      rows, gap, pairs, launcher.errors(reports));
+  });
+  pairs.sort(context);
+  return pairs;
+}
+
+void find_offsets(const KeyedPositions& sorted, const Layout& rows, const Groups& groups,
+                  Context& context) {
+  const int64_t ranges = range_count(rows, groups), gap = ranges / kSearchesAtOnce + 1;
+  const auto kernel = sorted.keys.is_wide ? offsets_kernel<uint64_t> : offsets_kernel<uint32_t>;
+  Launcher(context).run_over(gap, kernel, sorted, groups, ranges, gap);
+}
+
+}  // namespace
+
+Numbers order_rows(const Layout& rows, Context& context) {
+  return sort_rows(rows, /*reports=*/false, context).positions;
+}
+
+Groups group_rows(const Layout& rows, bool is_sparse, bool reports, Context& context) {
+  const KeyedPositions sorted = sort_rows(rows, reports, context);
+  Groups groups = {sorted.positions, {}, is_sparse};
+  groups.offsets = context.allocate_numbers(range_count(rows, groups) + 1, sorted.count);
+  find_offsets(sorted, rows, groups, context);
+  return groups;
+}
+
+void group_into(const Groups& groups, const Layout& rows, bool reports, Context& context) {
+  const KeyedPositions sorted = sort_rows(rows, reports, context);
+  find_offsets(sorted, rows, groups, context);
+  Launcher(context).run_over(sorted.count, copy_numbers_kernel, sorted.positions, groups.order,
+                             sorted.count);
+}
+
+void check_plan(const PlanCheck& call, Context& context) { run_rule(call, context); }
+void expand_offsets(const OffsetExpansion& call, Context& context) { run_rule(call, context); }
+
+}  // namespace torch_tileops::gpu

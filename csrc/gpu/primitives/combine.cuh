@@ -1,0 +1,67 @@
+// Each reducer's atomic, for shared and for global memory.
+#pragma once
+
+#include <tileops/tileops.h>
+
+#include "gpu/primitives/walk.cuh"
+#include "gpu/scatter/table/table.h"
+
+namespace torch_tileops::gpu {
+
+// Whether atomic_combine on shared memory is an instruction, and not a loop on compare-and-swap.
+template <class Reducer>
+TILEOPS_DEVICE bool has_shared_atomic(Reducer /*reducer*/) {
+  constexpr bool kAdds = std::is_same_v<Reducer, Sum<typename Reducer::Value>>;
+  return kHasSharedAtomic<Reducer> || (kAdds && tileops::vendor::adds_any_type_in_shared_memory());
+}
+
+template <class Value, class Cell>
+TILEOPS_DEVICE void atomic_combine(Sum<Value>, Cell* cell, Cell value, MemoryScope scope) {
+  // The library's add would bring code for subnormal numbers, which only global memory needs, and
+  // only for a float32. No such cell comes here.
+  tileops::vendor::fetch<tileops::AtomicOp::kAdd>(cell, value, MemoryOrder::kRelaxed, scope);
+}
+
+template <class Value, class Cell>
+TILEOPS_DEVICE void atomic_combine(Product<Value>, Cell* cell, Cell value, MemoryScope scope) {
+  const auto multiply = [value](Cell product) { return product * value; };
+  if (value != 1) tileops::atomic_update(cell, multiply, MemoryOrder::kRelaxed, scope);
+}
+
+// Few values set a record, and a load is far cheaper than an atomic, above all on a crowded cell.
+template <class Value, class Cell>
+TILEOPS_DEVICE void atomic_combine(Extreme<Value>, Cell* cell, Cell key, MemoryScope scope) {
+  if (key > tileops::atomic_load(cell, MemoryOrder::kRelaxed, scope)) {
+    tileops::atomic_max(cell, key, MemoryOrder::kRelaxed, scope);
+  }
+}
+
+// Compare-and-swap serves one lane a round, which is too slow if this many come together. A sum's
+// loop is the compiler's own, and its rounds are shorter.
+template <class Reducer>
+TILEOPS_DEVICE bool is_in_crowd() {
+  constexpr int kCrowd = std::is_same_v<Reducer, Sum<typename Reducer::Value>> ? 14 : 5;
+  return __builtin_popcountll(tileops::vendor::ActiveLanes().mask) >= kCrowd;
+}
+
+// The active lanes with the same `key` combine their values in the last of them. Tells whether this
+// lane still has a value.
+template <class T, class Combine>
+TILEOPS_DEVICE bool merge_peers(uint32_t key, T& value, Combine combine) {
+  using namespace tileops;
+  const vendor::ActiveLanes active;
+  const auto peers = active.match(key);
+  const auto earlier = peers & ((decltype(peers){1} << lane_id()) - 1);
+  // Each round doubles how far back among its peers a lane has reached.
+  for (int link = earlier != 0 ? 63 - __builtin_clzll(earlier) : -1; active.any(link >= 0);) {
+    const int from = link < 0 ? lane_id() : link;
+    const T linked = detail::exchange_words(value, [&](auto& words) {
+      for (uint32_t& word : words) word = active.shuffle(word, from);
+    });
+    if (link >= 0) value = combine(linked, value);
+    link = static_cast<int>(active.shuffle(link, from));
+  }
+  return peers >> lane_id() == 1;
+}
+
+}  // namespace torch_tileops::gpu

@@ -1,0 +1,80 @@
+// NVIDIA's side of gpu/runtime/api.h.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#define GPU_API(name) cuda##name
+
+namespace torch_tileops::gpu::runtime {
+
+inline constexpr const char* kVendor = "NVIDIA";
+inline constexpr auto kProcessorCount = cudaDevAttrMultiProcessorCount;
+inline constexpr auto kWaveSize = cudaDevAttrWarpSize;
+inline constexpr auto kSharedBytes = cudaDevAttrMaxSharedMemoryPerBlockOptin;
+inline constexpr int kSortedBytesPerThread = 144;  // of keys, before registers spill
+
+inline cudaError_t allocate_mapped(void** memory, std::size_t bytes) {
+  return cudaHostAlloc(memory, bytes, cudaHostAllocMapped | cudaHostAllocPortable);
+}
+
+// Unlike its handle, this is never that of another stream.
+inline std::optional<std::uint64_t> stream_id(cudaStream_t stream) {
+  unsigned long long id = 0;
+  if (cudaStreamGetId(stream, &id) == cudaSuccess) return id;
+  static_cast<void>(cudaGetLastError());
+  return std::nullopt;
+}
+
+template <class... Params>
+cudaError_t allow_shared_bytes(void (*kernel)(Params...), int bytes) {
+  return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
+}
+
+template <class... Params, class... Args>
+void enqueue(void (*kernel)(Params...), unsigned blocks, unsigned threads, int shared_bytes,
+             cudaStream_t stream, const Args&... args) {
+  kernel<<<blocks, threads, shared_bytes, stream>>>(args...);
+}
+
+// Starts once all blocks of the kernel before have called let_next_kernel_start(). Only code for
+// Hopper or later can wait for that kernel, even where it runs on a newer GPU.
+template <class... Params, class... Args>
+bool try_enqueue_early(void (*kernel)(Params...), unsigned blocks, unsigned threads,
+                       int shared_bytes, cudaStream_t stream, const Args&... args) {
+  thread_local int asked_device = -1;
+  thread_local cudaFuncAttributes code = {};
+  int device = 0;
+  if (cudaGetDevice(&device) != cudaSuccess) return false;
+  if (device != asked_device && cudaFuncGetAttributes(&code, kernel) != cudaSuccess) return false;
+  asked_device = device;
+  if (code.ptxVersion < 90) return false;
+  cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t launch = {blocks, threads, static_cast<std::size_t>(shared_bytes),
+                                     stream, &early,  1};
+  if (cudaLaunchKernelEx(&launch, kernel, args...) == cudaSuccess) return true;
+  static_cast<void>(cudaGetLastError());
+  return false;
+}
+
+__device__ inline void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+__device__ inline void wait_for_kernel_before() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+#endif
+}
+
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
+}  // namespace torch_tileops::gpu::runtime

@@ -1,0 +1,48 @@
+// AMD's side of gpu/runtime/api.h.
+#pragma once
+
+#include <hip/hip_runtime.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#define GPU_API(name) hip##name
+
+namespace torch_tileops::gpu::runtime {
+
+inline constexpr const char* kVendor = "AMD";
+inline constexpr auto kProcessorCount = hipDeviceAttributeMultiprocessorCount;
+inline constexpr auto kWaveSize = hipDeviceAttributeWarpSize;
+inline constexpr auto kSharedBytes = hipDeviceAttributeMaxSharedMemoryPerBlock;
+inline constexpr int kSortedBytesPerThread = 96;
+
+// Coherent, or the host would see a kernel's writes only after it has waited for it.
+inline hipError_t allocate_mapped(void** memory, std::size_t bytes) {
+  return hipHostMalloc(memory, bytes,
+                       hipHostMallocMapped | hipHostMallocPortable | hipHostMallocCoherent);
+}
+
+// ROCm 6 has no such number.
+inline std::optional<std::uint64_t> stream_id(hipStream_t /*stream*/) { return std::nullopt; }
+
+// All of it may be had without asking.
+template <class Kernel>
+hipError_t allow_shared_bytes(Kernel /*kernel*/, int /*bytes*/) {
+  return hipSuccess;
+}
+
+template <class... Params, class... Args>
+void enqueue(void (*kernel)(Params...), unsigned blocks, unsigned threads, int shared_bytes,
+             hipStream_t stream, const Args&... args) {
+  kernel<<<blocks, threads, shared_bytes, stream>>>(args...);
+}
+
+// The kernels of a stream never overlap.
+inline constexpr auto try_enqueue_early = [](const auto&...) { return false; };
+__device__ inline void let_next_kernel_start() {}
+__device__ inline void wait_for_kernel_before() {}
+
+__device__ inline void prefetch(const void* /*address*/) {}
+
+}  // namespace torch_tileops::gpu::runtime

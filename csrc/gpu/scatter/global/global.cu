@@ -1,0 +1,139 @@
+// The scatter that is right for every layout: atomics on cells in global memory. One kernel clears
+// them, adds to them and finishes them, so that a small call is a single launch.
+#include "gpu/kernels.h"
+#include "gpu/primitives/batch_slots.cuh"
+#include "gpu/primitives/packs.cuh"
+#include "gpu/primitives/report.cuh"
+#include "gpu/runtime/launch.cuh"
+#include "gpu/scatter/global/cells.cuh"
+
+namespace torch_tileops::gpu {
+namespace {
+
+constexpr int kStepsInFlight = 4;
+
+template <class Reducer, class Place>
+using Combiner = BatchCombiner<Reducer, Place, 1, 11>;
+static_assert(Combiner<Sum<double>, uint32_t>::Slots::kSlots >=
+              2 * kStepsInFlight * Launcher::kLoopThreads);
+
+template <class Value, class Step, int kCount>
+TILEOPS_DEVICE PendingPacks<Value, 1, kCount> request_values(const Scatter& call, Point column,
+                                                             const Tile<Step, kCount>& steps) {
+  if (call.values.data == nullptr) return {};
+  const int width = width_of(call.values.type);
+  const char* origin =
+      call.values.as<const char>() + call.layout.column_offset(kValues, column) * width;
+  const auto offsets = walk_offsets(call.layout, kValues, steps);
+  return {call.values.type, [&](int i) { return origin + uint64_t{offsets[i]} * width; },
+          Mask<kCount>::full(true)};
+}
+
+// An extreme reads its cell first, so all entries make each of their trips together.
+template <class Reducer, class Cell, class Place, int kCount>
+TILEOPS_DEVICE void send(Reducer reducer, Cell* cells, const Tile<Place, kCount>& places,
+                         const Tile<Tile<Cell, 1>, kCount>& entries) {
+  using namespace tileops;
+  constexpr bool kIsExtreme = !Reducer::kCellIsValue;
+  const auto seen = Tile<Cell, kCount>::generate([&](int i) {
+    const bool is_read = kIsExtreme && places[i] != kLost<Place>;
+    return is_read ? atomic_load(cells + places[i], MemoryOrder::kRelaxed) : Reducer::identity();
+  });
+  TILEOPS_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    if (places[i] == kLost<Place>) continue;
+    if constexpr (kIsExtreme) {
+      if (entries[i][0] > seen[i])
+        atomic_max(cells + places[i], entries[i][0], MemoryOrder::kRelaxed);
+    } else {
+      atomic_combine(reducer, cells + places[i], entries[i][0], MemoryScope::kDevice);
+    }
+  }
+}
+
+// An item is a few consecutive steps of one column, and items are numbered [outer, batch, column].
+template <class Step, int kCount, class Reducer>
+TILEOPS_DEVICE void add_entries(Part part, const Scatter& call, Reducer reducer,
+                                const GlobalShape& shape, Divisor batches,
+                                typename Reducer::Cell* cells, ErrorSink errors) {
+  const Layout& layout = call.layout;
+  const int64_t items = layout.columns() * batches.value();
+  Combiner<Reducer, Step> combiner(reducer);
+  for_each_item_in_whole_blocks(part, items, [&](int64_t item) {
+    const auto row = layout.inner.size.divide(tileops::minimum(item, items - 1));
+    const auto split = batches.divide(row.quotient);
+    const Point column = {split.quotient, 0, row.remainder};
+    const Steps<Step, kCount> steps(split.remainder * kCount, 1, layout.length());
+    const auto pending = request_values<typename Reducer::Value>(call, column, steps.at);
+    Tile<Step, kCount> bins;
+    const auto has_bin = read_bins(layout, column, steps.at, bins);
+    const auto values = pending.values(call.values.type);
+    Tile<Step, kCount> places;
+    Tile<Tile<typename Reducer::Cell, 1>, kCount> entries;
+    TILEOPS_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const auto place = static_cast<Step>(bins[i] * static_cast<Step>(layout.inner.size.value()) +
+                                           static_cast<Step>(layout.cell_of(column, 0)));
+      places[i] = has_bin[i] && steps.exists[i] && item < items ? place : Step{kLost<Step>};
+      entries[i][0] = reducer.encode(call.values.data == nullptr ? 1 : values[i][0]);
+    }
+    // A run of one bin meets in registers.
+    TILEOPS_UNROLL
+    for (int i = 1; i < kCount; ++i) {
+      if (places[i] != places[i - 1]) continue;
+      entries[i][0] = Reducer::combine(entries[i - 1][0], entries[i][0]);
+      places[i - 1] = kLost<Step>;
+    }
+    if (shape.combines && is_crowded(places, item, layout.inner.size.value()))
+      combiner.combine(places, entries);
+    send(reducer, cells, places, entries);
+    report_any(errors, layout, column, steps.at, !has_bin);
+  });
+}
+
+template <class Reducer, class Step, int kCount>
+__global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, Launcher::kResidentBlocks)
+    global_kernel(Phases phases, const TILEOPS_GRID_CONSTANT Scatter call, Reducer reducer,
+                  GlobalShape shape, Divisor batches, typename Reducer::Cell* cells,
+                  ErrorSink errors) {
+  phases.run([&](int phase, Part part) {
+    if (phase == kClear) fill_cells(part, cells, call.layout.cells(), Reducer::identity());
+    if (phase == kAdd)
+      add_entries<Step, kCount>(part, call, reducer, shape, batches, cells, errors);
+    if (phase == kFinish) finish_cells(part, call, reducer, shape, cells);
+  });
+}
+
+template <class Step, int kCount, class Reducer>
+void reduce_with(Reducer reducer, const Scatter& call, const GlobalShape& shape, Context& context) {
+  using Cell = typename Reducer::Cell;
+  const Layout& layout = call.layout;
+  Cell* cells = shape.is_direct ? call.target.as<Cell>() : context.allocate<Cell>(layout.cells());
+  const Divisor batches(tileops::div_ceil<int64_t>(layout.length(), kCount));
+  const Launcher launcher(context);
+  launcher.run_phases_over(
+      1 + (shape.finishes ? kFinish : kAdd),
+      std::max(layout.columns() * batches.value(), layout.cells() / kCellsInFlight),
+      shape.takes_planes_in_turn, global_kernel<Reducer, Step, kCount>,
+      shape.combines ? Combiner<Reducer, Step>::kBytes : 0, call, reducer, shape, batches, cells,
+      launcher.errors(call.report_bad_index));
+}
+
+}  // namespace
+
+void reduce_in_global_memory(const Scatter& call, const GlobalShape& shape, Context& context) {
+  with_reducer(call, [&](auto reducer) {
+    using Reducer = decltype(reducer);
+    if constexpr (!std::is_same_v<Reducer, Product<typename Reducer::Value>>) {  // never chosen
+      if (!shape.fits_32_bits)
+        return reduce_with<uint64_t, kStepsInFlight / 2>(reducer.wide(), call, shape, context);
+      if constexpr (!std::is_same_v<Reducer, Sum<float>>) {  // always wide
+        if (!shape.is_wide)
+          return reduce_with<uint32_t, kStepsInFlight>(reducer, call, shape, context);
+      }
+      reduce_with<uint32_t, kStepsInFlight>(reducer.wide(), call, shape, context);
+    }
+  });
+}
+
+}  // namespace torch_tileops::gpu

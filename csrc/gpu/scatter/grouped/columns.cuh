@@ -1,0 +1,221 @@
+// A thread's share of a grouped reduction: a few neighbouring columns of one task, in registers.
+#pragma once
+
+#include "core/collectors.h"
+#include "gpu/kernels.h"
+#include "gpu/primitives/packs.cuh"
+
+namespace torch_tileops::gpu {
+
+// With a `Number` of 32 bits it reads a RowList.
+template <class Collector, int kPack, class Number>
+class Columns {
+ public:
+  using Value = typename Collector::Value;
+  using State = typename Collector::State;
+  // Messages never come with a second output.
+  static constexpr bool kMayWeigh =
+      std::is_void_v<typename Collector::Second> && std::is_floating_point_v<Value>;
+  // A plain sum needs so few registers that more waves fit, if each has fewer rows in flight. That
+  // suits short groups.
+  static constexpr bool kIsLight =
+      std::is_same_v<Collector, Plain<Sum<float>>> && kPack == kValuePack;
+
+  TILEOPS_DEVICE Columns(const Scatter& call, const Collector& collector, const RowList& list,
+                         Number group, Number first_column)
+      : call_(call),
+        layout_(call.layout),
+        collector_(collector),
+        list_(list),
+        group_(group),
+        first_column_(first_column) {}
+
+  // Tells whether all were rows of the call.
+  TILEOPS_DEVICE bool add_rows(const Loose<Number>& loose) {
+    if constexpr (sizeof(Number) == 8) {
+      return add_rows_one_by_one(column(), loose);
+    } else {
+      const auto add_as = [&](DType type, auto widest) {
+        // What is in flight must fit 32 registers.
+        constexpr int kCount = kIsLight || sizeof(States) > 32 || sizeof(widest) * kPack > 16
+                                   ? kRowsInFlight / 2
+                                   : kRowsInFlight;
+        if constexpr (kMayWeigh) {
+          if (list_.weights != nullptr) return add_listed<kCount, true>(type, loose);
+        }
+        add_listed<kCount, false>(type, loose);
+      };
+      if constexpr (kPack == 1) {
+        add_as(call_.values.type, Value{});
+      } else {  // Packs are worth a loop per type.
+        with_float32_or_narrower(call_.values.type, [&](auto element) {
+          add_as(Named<decltype(element)>::kType, element);
+        });
+      }
+      return count_ == static_cast<Number>(loose.count) || call_.messages.exist();
+    }
+  }
+
+  TILEOPS_DEVICE void add_chunks(const Chunks<State>& chunks, int64_t start, Number rows_each,
+                                 const Loose<Number>& loose) {
+    constexpr int kAtOnce = tileops::minimum<int>(128 / sizeof(States), kIsLight ? 4 : 8);
+    auto merged = tileops::map([](State state) { return Merged<Collector>{state}; }, states_);
+    TILEOPS_NO_UNROLL
+    for (int first = 0; first < loose.count; first += kAtOnce) {
+      const auto chunk_at = [&](int i) {
+        return start + loose[tileops::minimum(first + i, loose.count - 1)];
+      };
+      const auto loaded = Tile<Aligned<State, kPack>, kAtOnce>::generate([&](int i) {
+        return *reinterpret_cast<const Aligned<State, kPack>*>(states_of(chunks, chunk_at(i)));
+      });
+      TILEOPS_UNROLL
+      for (int column = 0; column < kPack; ++column) {
+        State state = loaded[0].tile[column];
+        TILEOPS_UNROLL
+        for (int i = 1; i < kAtOnce; ++i) {
+          if (first + i < loose.count) state = Collector::merge(state, loaded[i].tile[column]);
+        }
+        merged[column].add(state);
+      }
+    }
+    states_ = tileops::map([](auto each) { return static_cast<State>(each.state); }, merged);
+    // Only messages can go missing.
+    if (!call_.messages.exist()) count_ += loose.count * rows_each;
+    for (int i = 0; call_.messages.exist() && i < loose.count; ++i)
+      count_ += chunks.counts[start + loose[i]];
+  }
+
+  TILEOPS_DEVICE void write_chunk(const Chunks<State>& chunks, int64_t chunk) const {
+    store_pack(states_of(chunks, chunk), states_);
+    if (first_column_ == 0) chunks.counts[chunk] = count_;
+  }
+
+  TILEOPS_DEVICE void write_target() const {
+    const int64_t offset = target_offset();
+    if constexpr (!std::is_void_v<typename Collector::Second>) {
+      const auto second = [&](State state) { return collector_.second(state); };
+      auto* out = static_cast<typename Collector::Second*>(call_.second);
+      if (out != nullptr) store_pack(out + offset, tileops::map(second, states_));
+    }
+    if (count_ == 0 && call_.initial != Initial::kNothing) return;
+    const Ending ending(call_);
+    Tile<Value, kPack> own = {};
+    const auto result = [&](State state, Value value) {
+      return collector_.result(ending, state, value, count_);
+    };
+    // Asking once spares each element the question.
+    if (kIsLight && ending.is_plain())
+      return store_pack(call_.target, offset, tileops::map(result, states_, own));
+    if (call_.initial == Initial::kOperand) own = load_pack<Value, kPack>(call_.target, offset);
+    store_pack(call_.target, offset, tileops::map(result, states_, own));
+  }
+
+ private:
+  using States = Tile<State, kPack>;
+
+  TILEOPS_DEVICE bool is_matrix() const { return sizeof(Number) == 4 && list_.is_matrix; }
+
+  // Worked out anew for each use, as the hot loop needs every register.
+  TILEOPS_DEVICE Divisor::Result split_group() const {
+    return layout_.outer.rank() == 0 ? Divisor::Result{0, static_cast<int64_t>(group_)}
+                                     : layout_.bins.divide(group_);
+  }
+  TILEOPS_DEVICE Point column() const {
+    return {split_group().quotient, 0, static_cast<int64_t>(first_column_)};
+  }
+  TILEOPS_DEVICE int64_t target_offset() const {
+    if (is_matrix()) return group_ * layout_.parts[0].target_stride + first_column_;
+    return layout_.column_offset(kTarget, column()) +
+           layout_.target_offset(split_group().remainder);
+  }
+  TILEOPS_DEVICE State* states_of(const Chunks<State>& chunks, int64_t chunk) const {
+    return chunks.states + chunk * layout_.inner.size.value() + first_column_;
+  }
+
+  TILEOPS_DEVICE void add(const Tile<Value, kPack>& row, int64_t step) {
+    states_ = tileops::map(
+        [&](State state, Value value) { return collector_.add(state, value, step); }, states_, row);
+  }
+
+  // A place that holds no row loads the last one, since a load that is masked off costs more.
+  template <int kCount, bool kWeighs>
+  TILEOPS_DEVICE void add_listed(DType type, const Loose<Number>& loose) {
+    int64_t first_element = first_column_;
+    uint32_t first_row = 0, head = 0;
+    if (!is_matrix()) {
+      first_element = layout_.column_offset(kValues, column());
+      first_row = static_cast<uint32_t>(column().outer * layout_.length());
+      if (kWeighs && list_.heads > 1)
+        head = static_cast<uint32_t>(layout_.offset(kWeight, layout_.inner, first_column_));
+    }
+    const char* origin = settled(call_.values.as<const char>() + first_element * width_of(type));
+    const auto places = Tile<int, kCount>::iota();
+    const auto left_after = [&](int done) {
+      return (done < loose.head ? loose.head : loose.count) - done;
+    };
+    const auto list_after = [&](int done) {
+      return tileops::gather(list_.numbers + loose[done], places, places < left_after(done),
+                             uint32_t{kLost<uint32_t>});
+    };
+    // With registers to spare, the next round's numbers travel beside this round's rows.
+    auto ahead = kIsLight ? list_after(0) : Tile<uint32_t, kCount>{};
+    TILEOPS_NO_UNROLL
+    for (int done = 0; done < loose.count;) {
+      const uint32_t place = loose[done];
+      const auto steps = (kIsLight ? ahead : list_after(done)) - first_row;
+      const auto row_at = [&](int i) {
+        return origin + uint64_t{tileops::minimum(steps[i], list_.limit - 1)} * list_.stride;
+      };
+      const auto rows = load_packs<Value, kPack>(type, row_at, Mask<kCount>::full(true));
+      done += tileops::minimum(left_after(done), kCount);
+      if constexpr (kIsLight) ahead = list_after(done);
+      auto factors = Tile<Value, kCount>::full(1);
+      if constexpr (kWeighs) {
+        const Value* weights = settled(static_cast<const Value*>(list_.weights) + head +
+                                       uint64_t{place} * list_.heads);
+        factors = tileops::gather(weights, tileops::cast<uint32_t>(places) * list_.heads);
+      }
+      TILEOPS_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        if (steps[i] >= list_.limit) continue;
+        add(kWeighs ? rows[i] * factors[i] : rows[i], steps[i]);
+        ++count_;
+      }
+    }
+  }
+
+  TILEOPS_DEVICE bool add_rows_one_by_one(Point point, const Loose<Number>& loose) {
+    const Messages& messages = call_.messages;
+    bool is_sound = true;
+    TILEOPS_NO_UNROLL
+    for (int i = 0; i < loose.count; ++i) {
+      const auto row = static_cast<uint64_t>(call_.groups.order[loose[i]]);
+      point.step = static_cast<int64_t>(row - point.outer * layout_.length());
+      is_sound &= in_bounds(point.step, layout_.length());
+      const int64_t source = is_sound ? messages.source_offset(point.step) : kNoBin;
+      if (source == kNoBin) continue;
+      ++count_;
+      const int64_t offset = layout_.offset(kValues, point) + source;
+      Value value = call_.values.load<Value>(offset);
+      if constexpr (kMayWeigh) {
+        const int64_t weight = layout_.offset(kWeight, point);
+        if (messages.weight.data != nullptr) value *= messages.weight.load<Value>(weight);
+        if (messages.gate.exists() && !messages.gate.admits<Value>(offset, target_offset(), weight))
+          continue;
+      }
+      add({value}, point.step);
+    }
+    return is_sound;
+  }
+
+  const Scatter& call_;
+  const Layout& layout_;
+  const Collector& collector_;
+  const RowList& list_;
+  Number group_;
+  Number first_column_;
+  States states_ = States::full(Collector::identity());
+  Number count_ = 0;
+};
+
+}  // namespace torch_tileops::gpu

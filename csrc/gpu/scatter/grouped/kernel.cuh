@@ -1,0 +1,97 @@
+// The grouped reduction. A thread takes a few neighbouring columns of one group, or of one chunk of
+// the ladder, and neighbouring threads take the rest of each row. There is no atomic, and each
+// element of the target is written once.
+#pragma once
+
+#include "gpu/kernels.h"
+#include "gpu/primitives/report.cuh"
+#include "gpu/runtime/launch.cuh"
+#include "gpu/scatter/grouped/columns.cuh"
+
+namespace torch_tileops::gpu {
+
+// A block holds its registers until its longest group is done. So it has only half as many, unless
+// one group fills it.
+inline constexpr int kMaxRowThreads = 128;
+
+// Whether a collector serves floats of up to 4 bytes. Their products and means are wide.
+template <class Collector>
+inline constexpr bool kReadsPacks = std::is_same_v<typename Collector::Value, float> ||
+                                    std::is_same_v<Collector, Plain<Product<double>>> ||
+                                    std::is_same_v<Collector, Plain<Sum<double>>>;
+
+// Threads are numbered [slab, task, pack of the slab].
+struct RowGrid {
+  int level;  // of the ladder; above its top, the tasks are the groups
+  int slabs;
+  Divisor tasks, packs;
+};
+
+template <class Collector, int kPack, class Number>
+__global__ void TILEOPS_LAUNCH_BOUNDS(kMaxRowThreads,
+                                      (Columns<Collector, kPack, Number>::kIsLight ? 10 : 7))
+    rows_kernel(int64_t first_block, const TILEOPS_GRID_CONSTANT Scatter call, Collector collector,
+                RowList list, Ladder ladder, RowGrid grid, Chunks<typename Collector::State> chunks,
+                ErrorSink errors) {
+  overlap_kernels();
+  const bool is_last = grid.level > ladder.levels();
+
+  const auto item = grid.packs.divide(static_cast<Number>(own_item(first_block)));
+  const auto in_slab = grid.tasks.divide(static_cast<Number>(item.quotient));
+  const auto turn = static_cast<Number>(in_slab.quotient),
+             number = static_cast<Number>(in_slab.remainder);
+  if (turn >= static_cast<Number>(grid.slabs)) return;
+  // The chunks end with the slab that the groups begin with, which is then in the cache.
+  const Number slab = is_last ? turn : grid.slabs - 1 - turn;
+  const Task task =
+      is_last ? Task::of_range(call.layout, call.groups, number)
+              : Task::of_chunk(call.layout, call.groups, ladder.rows_of(grid.level, number));
+  if (task.is_damaged) report(errors, [] { return damaged_plan(); });
+  if (task.group == kNoBin) return;
+
+  Columns<Collector, kPack, Number> columns(
+      call, collector, list, task.group,
+      static_cast<Number>(slab * grid.packs.value() + item.remainder) * kPack);
+  RangeOf<Number> range = {static_cast<Number>(task.rows.begin),
+                           static_cast<Number>(task.rows.end)};
+  if (!columns.add_rows(ladder.climb(range, 0, grid.level - 1))) {
+    report(errors, [] { return damaged_plan(); });
+  }
+  if (range.size() > 0) runtime::wait_for_kernel_before();
+  TILEOPS_NO_UNROLL
+  for (int rung = 1; range.size() > 0; ++rung) {
+    columns.add_chunks(chunks, ladder.start(rung), ladder.rows_of(rung, 0).size(),
+                       ladder.climb(range, rung, grid.level - 1));
+  }
+  is_last ? columns.write_target() : columns.write_chunk(chunks, ladder.start(grid.level) + number);
+}
+
+template <int kPack, class Number, class Collector>
+void reduce_rows(const Collector& collector, const Scatter& call, const RowList& list,
+                 Context& context) {
+  using State = typename Collector::State;
+  const Launcher launcher(context);
+  const Layout& layout = call.layout;
+  const int64_t inner = layout.inner.size.value();
+  const Ladder ladder = ladder_for(layout);
+  Chunks<State> chunks = {};
+  if (ladder.levels() > 0) {
+    chunks = {context.allocate<State>(ladder.chunks() * inner),
+              context.allocate<int64_t>(ladder.chunks())};
+  }
+  const int64_t packs = inner / kPack;
+  const int slabs = slabs_for(call, packs, context.forced_strategy());
+  const int threads = packs / slabs >= kMaxRowThreads ? kMaxRowThreads : kMaxRowThreads / 2;
+  for (int level = 1; level <= ladder.levels() + 1; ++level) {
+    const int64_t tasks =
+        level > ladder.levels() ? range_count(layout, call.groups) : ladder.size(level);
+    const RowGrid grid = {level, slabs, Divisor(tasks), Divisor(packs / slabs)};
+    // Few tasks need the level below, so the others fill the GPU while that one ends.
+    (level > 1 ? launcher.early() : launcher)
+        .run_blocks(tileops::div_ceil<int64_t>(tasks * packs, threads),
+                    rows_kernel<Collector, kPack, Number>, threads, 0, call, collector, list,
+                    ladder, grid, chunks, launcher.errors(true));
+  }
+}
+
+}  // namespace torch_tileops::gpu

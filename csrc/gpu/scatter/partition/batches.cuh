@@ -1,0 +1,182 @@
+// The first pass of a partition. It sorts each tile of the entries by bucket, and writes it back as
+// cells and 16-bit bins. As tiles keep their place, nothing is counted beforehand.
+#pragma once
+
+#include "gpu/dispatch/choice.h"
+#include "gpu/primitives/peers.cuh"
+#include "gpu/primitives/report.cuh"
+#include "gpu/scatter/partition/hot_bins.cuh"
+#include "gpu/scatter/partition/workspace.h"
+#include "gpu/scatter/table/readers.cuh"
+
+namespace torch_tileops::gpu::partitioning {
+
+inline constexpr int kEntries = kEntriesPerPartitionThread;
+inline constexpr MemoryOrder kRelaxed = MemoryOrder::kRelaxed;
+
+// A thread's entries of a tile. It stands in for a table, so that a table's reader can fill it.
+template <class Reducer>
+struct HeldEntries {
+  uint32_t bins[kEntries];
+  uint32_t cells[kEntries];
+
+  // Keeps the latest kEntries.
+  template <int kCount>
+  TILEOPS_DEVICE void add(const uint32_t (&more_bins)[kCount],
+                          const typename Reducer::Cell (&more_cells)[kCount]) {
+    TILEOPS_UNROLL
+    for (int i = 0; i < kEntries; ++i) {
+      const int from = i + kCount;
+      bins[i] = from < kEntries ? bins[from % kEntries] : more_bins[from % kCount];
+      cells[i] =
+          from < kEntries ? cells[from % kEntries] : bit_cast<uint32_t>(more_cells[from % kCount]);
+    }
+  }
+
+  TILEOPS_DEVICE void read(const Scatter& call, const PartitionShape& shape, Reducer reducer,
+                           int64_t first) {
+    const Layout& layout = call.layout;
+    const int thread = tileops::thread_idx_x();
+    if (shape.is_packed && first + shape.tile_length() <= layout.length()) {
+      const ValueReader<Reducer, kValuePack> reader(call, reducer, {0, first, 0});
+      return reader.template read<kEntries / kValuePack>(thread * kValuePack,
+                                                         shape.threads * kValuePack, *this);
+    }
+    TILEOPS_NO_UNROLL
+    for (int done = 0; done < kEntries; ++done) {
+      const int64_t step = first + thread + done * shape.threads;
+      const Point point = {0, tileops::minimum(step, layout.length() - 1), 0};
+      const typename Reducer::Cell cell[] = {cell_at(call, reducer, point)};
+      const uint32_t bin[] = {
+          static_cast<uint32_t>(step == point.step ? layout.bin_at(point) : kNoBin)};
+      add(bin, cell);
+    }
+  }
+
+  // A sorted index would have whole waves queue for one cell. If this one looks so, each run of a
+  // bin, through a pack and on over the lanes, becomes one entry.
+  TILEOPS_DEVICE void merge_runs() {
+    using namespace tileops;
+    // The next entry is in this lane if they came in packs, and otherwise in the next.
+    const bool repeats = bins[0] == wave_shuffle(bins[0], lane_id() + 1) || bins[0] == bins[1];
+    if (2 * __builtin_popcountll(wave_ballot(repeats)) <= wave_size()) return;
+    const auto combine = [](uint32_t a, uint32_t b) {
+      using Cell = typename Reducer::Cell;
+      return bit_cast<uint32_t>(Reducer::combine(bit_cast<Cell>(a), bit_cast<Cell>(b)));
+    };
+    TILEOPS_UNROLL
+    for (int last = kValuePack - 1; last < kEntries; last += kValuePack) {
+      TILEOPS_UNROLL
+      for (int i = last - kValuePack + 1; i < last; ++i) {
+        if (bins[i] != bins[i + 1]) continue;
+        cells[i + 1] = combine(cells[i], cells[i + 1]);
+        bins[i] = kNoTableBin;
+      }
+      const Peers run = Peers::in_run(bins[last]);
+      cells[last] = run.inclusive_scan(cells[last], combine);
+      if (!run.is_last()) bins[last] = kNoTableBin;
+    }
+  }
+};
+
+template <class Reducer>
+__global__ void __launch_bounds__(kMaxTableThreads, 1)
+    partition_kernel(const TILEOPS_GRID_CONSTANT Scatter call,
+                     const TILEOPS_GRID_CONSTANT PartitionShape shape, Reducer reducer,
+                     Partition out, ErrorSink errors) {
+  using namespace tileops;
+  const Layout& layout = call.layout;
+  const int length = shape.tile_length();
+  auto* cells = reinterpret_cast<uint32_t*>(dynamic_shared_memory() + shape.cache_bytes());
+  auto* bins = reinterpret_cast<std::uint16_t*>(cells + length);
+  auto* cursors = reinterpret_cast<uint32_t*>(bins + length);
+  uint32_t* entries = cursors + shape.buckets + 1;
+  uint32_t* segments = entries + shape.buckets + 1;
+  uint32_t* scratch = segments + shape.buckets + 1;
+  uint32_t& met_bad_index = scratch[kMaxWavesPerBlock];
+  const auto size = static_cast<uint32_t>(layout.bins.value());
+  const int share = div_ceil(shape.buckets + 1, shape.threads);
+  const int own_begin = thread_idx_x() * share;
+  const int own_end = minimum(own_begin + share, shape.buckets + 1);
+  for (int bucket = own_begin; bucket < own_end; ++bucket) {
+    cursors[bucket] = entries[bucket] = segments[bucket] = 0;
+  }
+  if (thread_idx_x() == 0) met_bad_index = 0;
+  constexpr bool kSumsFloats = std::is_same_v<Reducer, HotBins::Reducer>;
+  const HotBins hot_bins(shape.cache, out.hot_spill_sums);
+  bool has_hot_bins = false;
+
+  for (uint32_t tile = block_idx_x(); tile < shape.tiles; tile += grid_dim_x()) {
+    const int64_t first = int64_t{tile} * length;
+    HeldEntries<Reducer> held = {};
+    held.read(call, shape, reducer, first);
+    sync_block();
+    uint32_t highest = 0;
+    for (const uint32_t bin : held.bins) highest = maximum(highest, bin);
+    if (highest >= size) atomic_max(&met_bad_index, 1U, kRelaxed, MemoryScope::kBlock);
+    if constexpr (kSumsFloats) {
+      held.merge_runs();
+      if (shape.cache.rows > 0 && tile == block_idx_x())
+        has_hot_bins = hot_bins.choose(held.bins, size, cells);
+      if (has_hot_bins) hot_bins.absorb(held.bins, held.cells);
+    }
+    for (const uint32_t bin : held.bins) {
+      if (bin < size)
+        atomic_add(cursors + (bin >> shape.window_shift), 1U, kRelaxed, MemoryScope::kBlock);
+    }
+    sync_block();
+
+    uint32_t own = 0;
+    for (int bucket = own_begin; bucket < own_end; ++bucket) own += cursors[bucket];
+    const auto scanned = block_scan(
+        own, [](uint32_t a, uint32_t b) { return a + b; }, 0U, scratch);
+    uint32_t start = scanned.before;
+    for (int bucket = own_begin; bucket < own_end; ++bucket) {
+      const uint32_t count = cursors[bucket];
+      entries[bucket] += count;
+      segments[bucket] += count != 0;
+      out.starts[int64_t{tile} * (shape.buckets + 1) + bucket] = cursors[bucket] = start;
+      start += count;
+    }
+    sync_block();
+
+    TILEOPS_UNROLL
+    for (int i = 0; i < kEntries; ++i) {
+      const uint32_t bin = held.bins[i];
+      if (bin >= size) continue;
+      const uint32_t place =
+          atomic_add(cursors + (bin >> shape.window_shift), 1U, kRelaxed, MemoryScope::kBlock);
+      cells[place] = held.cells[i];
+      bins[place] = bin & ((1U << shape.window_shift) - 1);
+    }
+    sync_block();
+
+    const auto copy_out = [&](auto* to, const auto* from) {
+      using Vector = Aligned<uint32_t, 4>;
+      const int vectors = div_ceil<int>(scanned.total * sizeof(*from), sizeof(Vector));
+      for_each_in_block(vectors, [&](int i) {
+        reinterpret_cast<Vector*>(to + first)[i] = reinterpret_cast<const Vector*>(from)[i];
+      });
+    };
+    copy_out(out.cells, cells);
+    copy_out(out.bins, bins);
+    for (int bucket = own_begin; bucket < own_end; ++bucket) cursors[bucket] = 0;
+    if (met_bad_index != 0) {
+      const int64_t end = minimum(first + length, layout.length());
+      report_among(errors, layout, {0, first + thread_idx_x(), 0}, end, shape.threads);
+    }
+  }
+
+  for (int bucket = own_begin; bucket < minimum(own_end, shape.buckets); ++bucket) {
+    atomic_add(&out.loads[bucket].entries, entries[bucket], kRelaxed);
+    atomic_add(&out.loads[bucket].segments, segments[bucket], kRelaxed);
+  }
+  if (!kSumsFloats || !has_hot_bins) return;
+  hot_bins.drain([&](uint32_t bin, float sum) {
+    out.hot_sums[atomic_add(&out.loads[shape.buckets].entries, 1, kRelaxed)] = {bin, sum};
+    // So that its bucket gets a table.
+    atomic_add(&out.loads[bin >> shape.window_shift].entries, 1, kRelaxed);
+  });
+}
+
+}  // namespace torch_tileops::gpu::partitioning

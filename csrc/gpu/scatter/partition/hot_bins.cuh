@@ -1,0 +1,113 @@
+// A block's cache of the bins that crowd a sample of its entries. A float sum has no atomic in
+// shared memory, so those are best summed apart, each lane in a cell of its own.
+#pragma once
+
+#include "gpu/dispatch/choice.h"
+#include "gpu/scatter/table/shared_table.cuh"
+
+namespace torch_tileops::gpu {
+
+class HotBins {
+ public:
+  using Reducer = Sum<float>;
+
+  // The table lies at the start of shared memory, and the tags after it.
+  TILEOPS_DEVICE HotBins(const TableShape& shape, double* spill_sums)
+      : shape_(shape), spill_sums_(spill_sums) {}
+
+  // The whole block calls this, with room in `scratch` for 8 bytes a sampled entry. Tells whether
+  // any bin is hot.
+  template <int kCount>
+  TILEOPS_DEVICE bool choose(const uint32_t (&bins)[kCount], uint32_t size,
+                             uint32_t* scratch) const {
+    using namespace tileops;
+    const int samples = block_dim_x() * (kCount / 2);
+    uint32_t* owners = scratch;
+    uint32_t* hits = owners + samples;
+    auto* best = reinterpret_cast<uint64_t*>(hits + samples);
+    for_each_in_block(samples, [&](int slot) { owners[slot] = kNoTableBin, hits[slot] = 0; });
+    for_each_in_block(kHotBins + 1, [&](int row) { best[row] = 0; });
+    table().prepare([] { return kNoTableBin; });
+
+    TILEOPS_UNROLL
+    for (int i = 0; i < kCount; i += 2) {
+      if (bins[i] >= size) continue;
+      const uint32_t slot = mul_hi<uint32_t>(hash(bins[i]), samples);
+      const uint32_t owner =
+          atomic_cas(owners + slot, uint32_t{kNoTableBin}, bins[i], kRelaxed, kBlock);
+      if (owner == kNoTableBin || owner == bins[i]) atomic_add(hits + slot, 1U, kRelaxed, kBlock);
+    }
+    sync_block();
+    // Of the bins that want one row, the most crowded gets it. The row after the last sees them
+    // all.
+    for_each_in_block(samples, [&](int slot) {
+      if (hits[slot] < kHitsToBeHot - 1) return;
+      const uint64_t bid = uint64_t{hits[slot]} << 32 | owners[slot];
+      atomic_max(best + row_of(owners[slot]), bid, kRelaxed, kBlock);
+      atomic_max(best + kHotBins, bid, kRelaxed, kBlock);
+    });
+    sync_block();
+    for_each_in_block(kHotBins, [&](int row) {
+      tags()[row] = best[row] != 0 ? static_cast<uint32_t>(best[row]) : uint32_t{kNoTableBin};
+    });
+    const bool has_any = best[kHotBins] >> 32 >= kHitsToBeHot;
+    sync_block();
+    return has_any;
+  }
+
+  // Takes in the entries of hot bins, which then have no bin.
+  template <int kCount>
+  TILEOPS_DEVICE void absorb(uint32_t (&bins)[kCount], const uint32_t (&cells)[kCount]) const {
+    const uint32_t random = random_of_wave();
+    if (Table<Reducer>::draws_from<kCount>(random)) {
+      const uint32_t number = (random >> 16) + tileops::thread_idx_x();
+      const uint32_t bin = pick<kCount>(number, bins);
+      if (tags()[row_of(bin)] == bin)
+        table().spill(row_of(bin), bit_cast<float>(pick<kCount>(number, cells)));
+    }
+    constexpr int kAtOnce = 4;
+    TILEOPS_UNROLL
+    for (int first = 0; first < kCount; first += kAtOnce) {
+      uint32_t rows[kAtOnce];
+      float values[kAtOnce];
+      TILEOPS_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) {
+        uint32_t& bin = bins[first + i];
+        const bool is_hot = tags()[row_of(bin)] == bin;
+        rows[i] = is_hot ? row_of(bin) : uint32_t{kHotBins};
+        values[i] = is_hot ? bit_cast<float>(cells[first + i]) : 0;
+        if (is_hot) bin = kNoTableBin;
+      }
+      table().add_by_lane(rows, values);
+    }
+  }
+
+  // The whole block calls this last, after a barrier: emit(bin, sum) for each hot bin.
+  template <class Emit>
+  TILEOPS_DEVICE void drain(Emit emit) const {
+    table().fold([&](uint32_t row, float sum) {
+      if (tags()[row] != kNoTableBin) emit(tags()[row], sum);
+    });
+  }
+
+ private:
+  // Uniform bins all but never meet this often among a few thousand samples. Where one does, those
+  // with a hit less are worth a row too.
+  static constexpr uint32_t kHitsToBeHot = 4;
+  static constexpr MemoryOrder kRelaxed = MemoryOrder::kRelaxed;
+  static constexpr MemoryScope kBlock = MemoryScope::kBlock;
+
+  TILEOPS_DEVICE static uint32_t hash(uint32_t bin) { return bin * 0x9e3779b9U; }
+  TILEOPS_DEVICE static uint32_t row_of(uint32_t bin) {
+    return tileops::mul_hi<uint32_t>(hash(bin), kHotBins);
+  }
+  TILEOPS_DEVICE Table<Reducer> table() const { return {shape_, Reducer{}, 0, spill_sums_}; }
+  TILEOPS_DEVICE uint32_t* tags() const {
+    return reinterpret_cast<uint32_t*>(tileops::dynamic_shared_memory() + shape_.shared_bytes);
+  }
+
+  const TableShape& shape_;
+  double* spill_sums_;
+};
+
+}  // namespace torch_tileops::gpu

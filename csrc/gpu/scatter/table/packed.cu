@@ -1,0 +1,12 @@
+#include "gpu/scatter/table/kernel.cuh"
+
+namespace torch_tileops::gpu {
+
+Partials reduce_in_packed_tables(const Scatter& call, const TableShape& shape, Context& context) {
+  return with_reducer(call, [&](auto reducer) {
+    return reduce_in_tables<ValueReader<decltype(reducer), kValuePack>>(call, shape, reducer,
+                                                                        context);
+  });
+}
+
+}  // namespace torch_tileops::gpu

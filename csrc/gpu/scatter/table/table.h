@@ -1,0 +1,90 @@
+// How a scatter fits into tables in shared memory.
+#pragma once
+
+#include <optional>
+
+#include "core/reducers.h"
+#include "gpu/runtime/limits.h"
+
+namespace torch_tileops::gpu {
+
+// How a block reads its entries.
+enum class Reading : std::uint8_t {
+  kStrided,  // One element per load; any layout.
+  kPacked,   // kValuePack consecutive elements per load.
+  kCounted,  // kCountPackBytes of a narrow index per load, and no values.
+};
+
+inline constexpr int kValuePack = 4;
+inline constexpr int kCountPackBytes = 16;
+inline constexpr int kMaxTableThreads = 1024;
+inline constexpr int kBanks = 32;  // of shared memory, at either wave width
+
+// Of a table's float64 sums: how many are cleared together, and how many one word keeps track of.
+inline constexpr int kSpillsPerLine = 4;
+inline constexpr int kSpillsPerState = 16 * kSpillsPerLine;
+
+// Whether every GPU has an instruction that combines a reducer's cells in shared memory.
+template <class Reducer>
+inline constexpr bool kHasSharedAtomic = std::is_same_v<Reducer, Sum<std::int32_t>> ||
+                                         std::is_same_v<Reducer, Extreme<typename Reducer::Value>>;
+
+inline bool combines_natively(const Scatter& call) {
+  return with_reducer(call, [](auto reducer) { return kHasSharedAtomic<decltype(reducer)>; });
+}
+
+// How the blocks of a table strategy divide a scatter. A block takes one outer slice, a tile of
+// inner columns, a window of bins and a split of the walk, and reduces them in shared memory.
+struct TableShape {
+  Reading reading;
+  bool has_short_stride;  // If not, a reader cannot step, and each entry is located on its own.
+  int threads;
+  int tile_shift;     // log2 of the columns in a tile
+  int slots;          // Cells per bin, a power of two. Thread t uses slot t % slots.
+  int slot_shift;     // Its log2.
+  int row_bytes;      // Of those slots.
+  int rows;           // Bins in a window.
+  int hot_rows;       // How many crowded bins can get kBanks slots more.
+  int regular_cells;  // Those rows, one for entries with no bin in the window, and kBanks idle.
+  int cells;          // With the hot rows.
+  // Where a float32 cell could take too many additions, a private one is a float64, which counts as
+  // two cells. Shared ones are spilled.
+  int wide_shift;
+  int spill_states;
+  int shared_bytes;
+  Divisor windows, tiles, splits;
+  int64_t split_length;
+
+  int64_t blocks(const Layout& layout) const {
+    return layout.outer.size.value() * splits.value() * tiles.value() * windows.value();
+  }
+  TILEOPS_HOST_DEVICE int tile() const { return 1 << tile_shift; }
+  // Whether a block sees all entries of its bins, and writes the target itself.
+  TILEOPS_HOST_DEVICE bool finishes() const { return splits.value() == 1; }
+  // Then no two threads share a cell, and none needs an atomic.
+  TILEOPS_HOST_DEVICE bool is_private() const { return slots == threads; }
+  TILEOPS_HOST_DEVICE bool spills() const { return spill_states > 0; }
+  TILEOPS_HOST_DEVICE int spill_sums() const { return spill_states * kSpillsPerState; }
+};
+
+// What follows a table's cells in shared memory, ahead of its spills' states, and of one byte per
+// row if it has hot rows.
+struct TableFlags {
+  uint32_t hot_rows_taken;
+  uint32_t met_bad_index;
+};
+
+// Blocks become many enough by narrow tiles that each take the whole walk, or by splitting that.
+enum class Walk : std::uint8_t { kWhole, kSplit };
+
+// Nothing if the bins are too many, or too many for a fixed order.
+std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& limits, Walk walk);
+// For a block that takes about `entries` scalars of 32 bits from elsewhere.
+TableShape table_for_window(const Scatter& call, int window, int threads, int64_t entries,
+                            int shared_bytes);
+// Whether Reading::kPacked can begin at the first entry.
+bool starts_with_a_pack(const Scatter& call);
+
+const char* name_of(const TableShape& shape);
+
+}  // namespace torch_tileops::gpu
