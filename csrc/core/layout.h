@@ -220,4 +220,11 @@ struct Layout {
   }
 };
 
+// Whether a row is contiguous, in the values and in the target.
+inline bool has_dense_rows(const Layout& layout) {
+  if (layout.inner.rank() != 1) return layout.inner.rank() == 0;
+  const Axis& axis = layout.axes[layout.inner.begin];
+  return axis.stride[kValues] == 1 && axis.stride[kTarget] == 1;
+}
+
 }  // namespace torch_tileops

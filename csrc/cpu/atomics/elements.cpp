@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "cpu/atomics/apply.h"
-#include "cpu/kernels.h"
+#include "cpu/atomics/atomics.h"
 #include "cpu/primitives/decode.h"
 
 namespace torch_tileops::cpu {

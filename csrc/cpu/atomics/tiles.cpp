@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "cpu/atomics/apply.h"
-#include "cpu/kernels.h"
+#include "cpu/atomics/atomics.h"
 #include "cpu/primitives/runs.h"
 #include "cpu/primitives/simd.h"
 

@@ -1,6 +1,13 @@
 #include "core/counts.h"
+#include "cpu/atomics/atomics.h"
 #include "cpu/dispatch/choice.h"
-#include "cpu/kernels.h"
+#include "cpu/gather/gather.h"
+#include "cpu/messages/dots.h"
+#include "cpu/plans/plans.h"
+#include "cpu/scatter/direct/direct.h"
+#include "cpu/scatter/grouped/grouped.h"
+#include "cpu/scatter/table/table.h"
+#include "cpu/statistics/normalize.h"
 
 namespace torch_tileops {
 namespace {

@@ -1,8 +1,8 @@
-// The kernels that only read through an index: gather, and the bounds check.
+#include "cpu/gather/gather.h"
+
 #include <atomic>
 #include <vector>
 
-#include "cpu/kernels.h"
 #include "cpu/primitives/decode.h"
 
 namespace torch_tileops::cpu {

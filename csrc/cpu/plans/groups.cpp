@@ -1,9 +1,8 @@
-// Making the groups of an index, and checking those of a plan.
 #include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "cpu/kernels.h"
+#include "cpu/plans/plans.h"
 #include "cpu/primitives/decode.h"
 
 namespace torch_tileops::cpu {

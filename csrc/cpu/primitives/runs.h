@@ -15,6 +15,12 @@ inline constexpr int kMaxRun = 1024;
 // it.
 inline constexpr int64_t kGapCells = 32;
 
+// More cells than this leave the L2 cache.
+inline constexpr int64_t kCachedTableCells = int64_t{1} << 16;
+
+// In those, the cells of so many entries are prefetched.
+inline constexpr int kCellsAhead = 64;
+
 struct Run {
   Point first;
   int count;

@@ -1,4 +1,5 @@
-// The choice of a strategy for atomics. Like a scatter's, it never sees the data.
+// The strategies of the atomics: on elements `global`, `table` and `grouped`, each in the file of
+// that name, and those on tiles.
 #pragma once
 
 #include "core/backend.h"
@@ -17,12 +18,6 @@ struct WaveTables {
   int64_t span_length;
   int waves_per_block;
   int table_bytes;
-};
-
-struct AtomicChoice {
-  Strategy strategy;
-  WaveTables tables = {};                   // of kTable
-  Combining combining = Combining::kWaves;  // of kGlobal
 };
 
 // Whether the hardware has an instruction for it. The rest loops on compare-and-swap.
@@ -45,7 +40,10 @@ TILEOPS_HOST_DEVICE bool is_native_in_shared(const Operation& operation) {
   return operation.width() <= 4 && !(operation.update == Update::kAdd && is_float(operation.type));
 }
 
-AtomicChoice choose(const Atomic& call, const DeviceLimits& limits, std::optional<Strategy> forced);
-Strategy choose(const TileAtomic& call, std::optional<Strategy> forced);
+void update_in_batches(const Atomic& call, Combining combining, Context& context);
+void update_in_tables(const Atomic& call, const WaveTables& shape, Context& context);
+void update_sorted(const Atomic& call, Context& context);
+void update_tiles(const TileAtomic& call, bool sorts, Context& context);
+void gather_tiles(const TileGather& call, Context& context);
 
 }  // namespace torch_tileops::gpu

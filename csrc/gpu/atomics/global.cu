@@ -2,8 +2,8 @@
 // shared memory, so that a crowded element costs one atomic a batch. Each lane then works out what
 // it would have found.
 #include "gpu/atomics/apply.cuh"
+#include "gpu/atomics/atomics.h"
 #include "gpu/atomics/entries.cuh"
-#include "gpu/kernels.h"
 #include "gpu/primitives/batch_slots.cuh"
 #include "gpu/primitives/peers.cuh"
 #include "gpu/runtime/launch.cuh"

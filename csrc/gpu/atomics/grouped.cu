@@ -4,8 +4,8 @@
 // A run of lanes may go on beyond its chunk. So each chunk's last run, its tail, is first combined
 // into one lane. Those lanes are sorted too, and take effect in the same way, before the chunks do.
 #include "gpu/atomics/apply.cuh"
+#include "gpu/atomics/atomics.h"
 #include "gpu/atomics/entries.cuh"
-#include "gpu/kernels.h"
 #include "gpu/primitives/peers.cuh"
 #include "gpu/runtime/launch.cuh"
 #include "gpu/sort/sort.h"

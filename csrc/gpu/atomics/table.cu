@@ -2,8 +2,9 @@
 // table of its own. A scan over the spans sends one atomic to each element, and tells each span
 // what it would have found. The waves then replay their spans from there.
 #include "gpu/atomics/apply.cuh"
+#include "gpu/atomics/atomics.h"
 #include "gpu/atomics/entries.cuh"
-#include "gpu/kernels.h"
+#include "gpu/primitives/block.cuh"
 #include "gpu/primitives/peers.cuh"
 #include "gpu/runtime/launch.cuh"
 

@@ -1,7 +1,7 @@
 // Tile space. A thread takes a few neighbouring elements of a tile, and where the tiles are sorted
 // by place, it combines those of a run of tiles before it goes to memory.
 #include "gpu/atomics/apply.cuh"
-#include "gpu/kernels.h"
+#include "gpu/atomics/atomics.h"
 #include "gpu/runtime/launch.cuh"
 #include "gpu/sort/sort.h"
 

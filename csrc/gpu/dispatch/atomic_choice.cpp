@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "gpu/atomics/atomics.h"
+#include "gpu/dispatch/choice.h"
 
 namespace torch_tileops::gpu {
 namespace {

@@ -1,7 +1,10 @@
 #include "core/counts.h"
-#include "gpu/kernels.h"
+#include "gpu/dispatch/choice.h"
+#include "gpu/messages/dots.h"
+#include "gpu/plans/plans.h"
 #include "gpu/runtime/api.h"
 #include "gpu/runtime/device.h"
+#include "gpu/statistics/normalize.h"
 
 namespace torch_tileops {
 namespace gpu {
@@ -9,14 +12,6 @@ namespace {
 
 const DeviceLimits& limits_of(const Context& context) {
   return Device::get(context.device()).limits;
-}
-
-Partials reduce_in_tables(const Scatter& call, const TableShape& shape, Context& context) {
-  switch (shape.reading) {
-    case Reading::kPacked: return reduce_in_packed_tables(call, shape, context);
-    case Reading::kCounted: return count_in_tables(call, shape, context);
-    default: return reduce_in_strided_tables(call, shape, context);
-  }
 }
 
 class GpuBackend final : public Backend {
@@ -29,10 +24,10 @@ class GpuBackend final : public Backend {
         reduce_groups(call, context);
         return {groups_sparsely(call) ? "grouped/sparse" : "grouped"};
       case Strategy::kTable:
-        finish(call, reduce_in_tables(call, choice.table, context), context);
+        reduce_in_tables(call, choice.table, context);
         return {name_of(choice.table)};
       case Strategy::kPartition:
-        finish(call, reduce_by_partition(call, choice.partition, context), context);
+        reduce_by_partition(call, choice.partition, context);
         return {"partition"};
       case Strategy::kVector:
         reduce_by_vector_atomics(call, choice.vector, context);

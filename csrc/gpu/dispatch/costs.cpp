@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "core/reducers.h"
+#include "gpu/primitives/shared_atomics.h"
+#include "gpu/scatter/grouped/grouped.h"
 #include "gpu/sort/sort.h"
 
 namespace torch_tileops::gpu {
@@ -97,7 +99,7 @@ double Costs::of_two_launches() { return total(2, 2 * kKernelStart); }
 
 double Costs::of(const TableShape& shape) const {
   const int side_by_side =
-      std::min(kMaxTableThreads / shape.threads, limits_.shared_bytes / shape.shared_bytes);
+      std::min(kMaxBlockThreads / shape.threads, limits_.shared_bytes / shape.shared_bytes);
   const int64_t rounds =
       div_ceil<int64_t>(shape.blocks(layout_), int64_t{side_by_side} * limits_.processors);
   const double entries = real(std::min(shape.split_length, layout_.length()) * shape.tile());

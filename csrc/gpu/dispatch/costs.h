@@ -1,15 +1,12 @@
 // What each strategy of a scatter is likely to take, in nanoseconds, on evenly spread bins.
 #pragma once
 
-#include "gpu/dispatch/choice.h"
+#include "gpu/scatter/global/global.h"
+#include "gpu/scatter/partition/partition.h"
+#include "gpu/scatter/table/table.h"
+#include "gpu/scatter/vector/vector.h"
 
 namespace torch_tileops::gpu {
-
-// Measured on an H100, like the figures in costs.cpp.
-inline constexpr double kByte = 1 / 2800.0;
-inline constexpr double kCacheBytes = 28e6;  // what stays in L2 beside a stream of entries
-
-inline double real(int64_t count) { return static_cast<double>(count); }
 
 double sort_cost(int64_t entries, int64_t groups);
 

@@ -1,6 +1,7 @@
-// The kernels that only read through an index: gather, and the bounds check.
+// The plain gather, which can also go in bin order, and the bounds check.
+#include "gpu/gather/gather.h"
 #include "gpu/gather/units.cuh"
-#include "gpu/kernels.h"
+#include "gpu/plans/plans.h"
 #include "gpu/primitives/report.cuh"
 #include "gpu/runtime/launch.cuh"
 

@@ -1,7 +1,7 @@
 // A gather from a table that outgrows the cache. It goes through the index once for each window of
 // bins, and copies only that window's rows. Each row is then fetched once, with no sort.
+#include "gpu/gather/gather.h"
 #include "gpu/gather/units.cuh"
-#include "gpu/kernels.h"
 #include "gpu/primitives/report.cuh"
 #include "gpu/runtime/launch.cuh"
 

@@ -1,5 +1,5 @@
 // The dot product of each entry's two rows. A team of neighbouring lanes takes one.
-#include "gpu/kernels.h"
+#include "gpu/messages/dots.h"
 #include "gpu/primitives/packs.cuh"
 #include "gpu/runtime/launch.cuh"
 

@@ -1,5 +1,5 @@
-// Making the groups of an index, and checking those of a plan.
-#include "gpu/kernels.h"
+// Groups come from a sort by bin, and a search for where each bin begins.
+#include "gpu/plans/plans.h"
 #include "gpu/primitives/report.cuh"
 #include "gpu/primitives/walk.cuh"
 #include "gpu/runtime/launch.cuh"

@@ -3,8 +3,8 @@
 
 #include <tileops/tileops.h>
 
+#include "gpu/primitives/shared_atomics.h"
 #include "gpu/primitives/walk.cuh"
-#include "gpu/scatter/table/table.h"
 
 namespace torch_tileops::gpu {
 

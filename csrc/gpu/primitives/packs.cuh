@@ -5,7 +5,7 @@
 
 #include "core/calls.h"
 #include "gpu/primitives/walk.cuh"
-#include "gpu/scatter/table/table.h"
+#include "gpu/runtime/limits.h"
 
 namespace torch_tileops::gpu {
 

@@ -7,7 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "gpu/primitives/block.cuh"
 #include "gpu/runtime/api.h"
 #include "gpu/runtime/device.h"
 #include "gpu/runtime/phases.cuh"

@@ -1,8 +1,8 @@
-// The second pass of a softmax. It goes in memory order, and finds each bin's terms in the cache.
+// It goes through the entries in memory order, and finds each bin's terms in the cache.
 #include "core/collectors.h"
-#include "gpu/kernels.h"
 #include "gpu/primitives/packs.cuh"
 #include "gpu/runtime/launch.cuh"
+#include "gpu/statistics/normalize.h"
 
 namespace torch_tileops::gpu {
 namespace {

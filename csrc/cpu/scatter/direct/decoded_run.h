@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/primitives/decode.h"
-#include "cpu/scatter/table/update.h"
+#include "cpu/primitives/streaks.h"
 
 namespace torch_tileops::cpu {
 

@@ -1,8 +1,7 @@
-// Sums and products in a new target itself, for calls that would not repay a table of wide cells.
+#include "cpu/scatter/direct/direct.h"
+
 #include <atomic>
 
-#include "cpu/dispatch/choice.h"
-#include "cpu/kernels.h"
 #include "cpu/scatter/direct/decoded_run.h"
 #include "cpu/scatter/direct/spills.h"
 

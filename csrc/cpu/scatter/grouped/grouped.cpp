@@ -1,11 +1,11 @@
-// The grouped reduction: each group's rows meet in the L1 cache, and the target is written once.
+#include "cpu/scatter/grouped/grouped.h"
+
 #include <atomic>
 
 #include "core/accuracy.h"
 #include "core/collectors.h"
-#include "cpu/dispatch/choice.h"
-#include "cpu/kernels.h"
 #include "cpu/messages/pieces.h"
+#include "cpu/plans/plans.h"
 #include "cpu/primitives/simd.h"
 
 namespace torch_tileops::cpu {

@@ -1,8 +1,7 @@
-// The scatter in which each thread reduces into a table of its own.
+#include "cpu/scatter/table/table.h"
+
 #include <atomic>
 
-#include "cpu/dispatch/choice.h"
-#include "cpu/kernels.h"
 #include "cpu/primitives/decode.h"
 #include "cpu/scatter/table/update.h"
 #include "cpu/scatter/table/writer.h"

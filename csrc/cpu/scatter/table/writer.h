@@ -2,10 +2,9 @@
 #pragma once
 
 #include "core/finish.h"
-#include "cpu/dispatch/choice.h"
 #include "cpu/primitives/row_io.h"
 #include "cpu/primitives/simd.h"
-#include "cpu/scatter/table/update.h"
+#include "cpu/scatter/table/table.h"
 
 namespace torch_tileops::cpu {
 

@@ -1,7 +1,7 @@
 // Merges a scatter's partial results, in a fixed order, into the target.
-#include "gpu/kernels.h"
 #include "gpu/runtime/launch.cuh"
 #include "gpu/scatter/finish/column_end.cuh"
+#include "gpu/scatter/finish/finish.h"
 
 namespace torch_tileops::gpu {
 namespace {
@@ -54,7 +54,7 @@ void finish_with(Reducer reducer, const Scatter& call, const Partials& partials,
   const DeviceLimits& limits = launcher.limits();
   const int64_t cells = call.layout.cells();
   const int64_t largest_team = std::min<int64_t>(
-      {limits.wave_size, partials.count, int64_t{limits.processors} * kMaxTableThreads / cells});
+      {limits.wave_size, partials.count, int64_t{limits.processors} * kMaxBlockThreads / cells});
   const int team_shift = 63 - __builtin_clzll(std::max<int64_t>(largest_team, 1));
   // Whole waves, as every lane takes part in the shuffles.
   const int64_t items =

@@ -1,10 +1,10 @@
 // Cells in global memory: how a kernel's first phase clears them, and its last one finishes them.
 #pragma once
 
-#include "gpu/dispatch/choice.h"
 #include "gpu/primitives/packs.cuh"
 #include "gpu/runtime/launch.cuh"
 #include "gpu/scatter/finish/column_end.cuh"
+#include "gpu/scatter/global/global.h"
 
 namespace torch_tileops::gpu {
 

@@ -1,11 +1,10 @@
-// The scatter that is right for every layout: atomics on cells in global memory. One kernel clears
-// them, adds to them and finishes them, so that a small call is a single launch.
-#include "gpu/kernels.h"
+// One kernel clears the cells, adds to them and finishes them, so that a small call is one launch.
 #include "gpu/primitives/batch_slots.cuh"
 #include "gpu/primitives/packs.cuh"
 #include "gpu/primitives/report.cuh"
 #include "gpu/runtime/launch.cuh"
 #include "gpu/scatter/global/cells.cuh"
+#include "gpu/scatter/global/global.h"
 
 namespace torch_tileops::gpu {
 namespace {

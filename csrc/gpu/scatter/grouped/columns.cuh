@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/collectors.h"
-#include "gpu/kernels.h"
 #include "gpu/primitives/packs.cuh"
+#include "gpu/scatter/grouped/row_list.cuh"
 
 namespace torch_tileops::gpu {
 

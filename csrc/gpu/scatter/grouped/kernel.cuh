@@ -3,22 +3,16 @@
 // element of the target is written once.
 #pragma once
 
-#include "gpu/kernels.h"
 #include "gpu/primitives/report.cuh"
 #include "gpu/runtime/launch.cuh"
 #include "gpu/scatter/grouped/columns.cuh"
+#include "gpu/scatter/grouped/grouped.h"
 
 namespace torch_tileops::gpu {
 
 // A block holds its registers until its longest group is done. So it has only half as many, unless
 // one group fills it.
 inline constexpr int kMaxRowThreads = 128;
-
-// Whether a collector serves floats of up to 4 bytes. Their products and means are wide.
-template <class Collector>
-inline constexpr bool kReadsPacks = std::is_same_v<typename Collector::Value, float> ||
-                                    std::is_same_v<Collector, Plain<Product<double>>> ||
-                                    std::is_same_v<Collector, Plain<Sum<double>>>;
 
 // Threads are numbered [slab, task, pack of the slab].
 struct RowGrid {

@@ -2,10 +2,10 @@
 // cells and 16-bit bins. As tiles keep their place, nothing is counted beforehand.
 #pragma once
 
-#include "gpu/dispatch/choice.h"
 #include "gpu/primitives/peers.cuh"
 #include "gpu/primitives/report.cuh"
 #include "gpu/scatter/partition/hot_bins.cuh"
+#include "gpu/scatter/partition/partition.h"
 #include "gpu/scatter/partition/workspace.h"
 #include "gpu/scatter/table/readers.cuh"
 
@@ -80,7 +80,7 @@ struct HeldEntries {
 };
 
 template <class Reducer>
-__global__ void __launch_bounds__(kMaxTableThreads, 1)
+__global__ void __launch_bounds__(kMaxBlockThreads, 1)
     partition_kernel(const TILEOPS_GRID_CONSTANT Scatter call,
                      const TILEOPS_GRID_CONSTANT PartitionShape shape, Reducer reducer,
                      Partition out, ErrorSink errors) {

@@ -1,8 +1,8 @@
 // The second pass of a partition. It reduces each bucket's segments of all tiles in a table.
 #pragma once
 
-#include "gpu/dispatch/choice.h"
 #include "gpu/scatter/partition/hot_bins.cuh"
+#include "gpu/scatter/partition/partition.h"
 #include "gpu/scatter/partition/workspace.h"
 #include "gpu/scatter/table/readers.cuh"
 
@@ -87,7 +87,7 @@ TILEOPS_DEVICE void add_packs(const Partition& partition,
 }
 
 template <class Reducer>
-__global__ void __launch_bounds__(kMaxTableThreads, 1)
+__global__ void __launch_bounds__(kMaxBlockThreads, 1)
     bucket_kernel(int64_t first_table, const TILEOPS_GRID_CONSTANT PartitionShape shape,
                   Reducer reducer, Partition partition, typename Reducer::Cell* partials,
                   double* spill_sums) {
@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
 
   Table<Reducer> table(shape.table, reducer, 0, spill_sums);
   table.prepare([&]() -> uint32_t {
-    const auto segment = segments[uint64_t{thread} * rounds / kMaxTableThreads];
+    const auto segment = segments[uint64_t{thread} * rounds / kMaxBlockThreads];
     if (segment.begin == segment.end) return kNoTableBin;
     const uint32_t place = mul_hi<uint32_t>(thread * 0x9e3779b9U, segment.end - segment.begin);
     return partition.bins[segment.origin + segment.begin + place];
@@ -111,7 +111,7 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
   const BucketLoad load = partition.loads[bucket];
   const auto wanted = static_cast<uint32_t>(load.entries / (load.segments + 1) / (2 * kValuePack));
   const int team_shift = 31 - __builtin_clz(minimum<uint32_t>(maximum(wanted, 1U), kLargestTeam));
-  const uint32_t teams = kMaxTableThreads >> team_shift;
+  const uint32_t teams = kMaxBlockThreads >> team_shift;
   // A sorted index leaves a bucket a few long segments among thousands of empty ones.
   const bool is_sparse = 2 * static_cast<int64_t>(load.segments) < shape.tiles;
   const bool skips = is_sparse && (1 << team_shift) >= wave_size();

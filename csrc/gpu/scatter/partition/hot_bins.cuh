@@ -2,7 +2,7 @@
 // shared memory, so those are best summed apart, each lane in a cell of its own.
 #pragma once
 
-#include "gpu/dispatch/choice.h"
+#include "gpu/scatter/partition/partition.h"
 #include "gpu/scatter/table/shared_table.cuh"
 
 namespace torch_tileops::gpu {

@@ -1,8 +1,9 @@
-// Many scalar bins, in two passes of streaming.
-#include "gpu/kernels.h"
+// Launches a partition's passes.
 #include "gpu/runtime/launch.cuh"
+#include "gpu/scatter/finish/finish.h"
 #include "gpu/scatter/partition/batches.cuh"
 #include "gpu/scatter/partition/buckets.cuh"
+#include "gpu/scatter/partition/partition.h"
 
 namespace torch_tileops::gpu {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 using namespace partitioning;
 
 // Deals the tables out by each bucket's load.
-__global__ void __launch_bounds__(kMaxTableThreads)
+__global__ void __launch_bounds__(kMaxBlockThreads)
     deal_tables_kernel(int buckets, int64_t quota, Partition partition) {
   using namespace tileops;
   auto* scratch = reinterpret_cast<std::int32_t*>(dynamic_shared_memory());
@@ -28,11 +29,11 @@ __global__ void __launch_bounds__(kMaxTableThreads)
 }
 
 template <class Reducer>
-Partials reduce_with(Reducer reducer, const Scatter& call, const PartitionShape& shape,
-                     Context& context) {
+Partials run_passes(Reducer reducer, const Scatter& call, const PartitionShape& shape,
+                    Context& context) {
   const Launcher launcher(context);
   const int64_t padded = shape.tiles * shape.tile_length();
-  const int64_t resident = launcher.limits().processors * kMaxTableThreads / shape.threads;
+  const int64_t resident = launcher.limits().processors * kMaxBlockThreads / shape.threads;
   const Partition partition = {context.allocate<uint32_t>(padded),
                                context.allocate<std::uint16_t>(padded),
                                context.allocate<std::uint16_t>(shape.tiles * (shape.buckets + 1)),
@@ -46,11 +47,11 @@ Partials reduce_with(Reducer reducer, const Scatter& call, const PartitionShape&
   launcher.run(partition_kernel<Reducer>, std::min(shape.tiles, resident), shape.threads,
                shape.shared_bytes(), call, shape, reducer, partition,
                launcher.errors(call.report_bad_index));
-  launcher.run(deal_tables_kernel, 1, kMaxTableThreads, kMaxWavesPerBlock * sizeof(std::int32_t),
+  launcher.run(deal_tables_kernel, 1, kMaxBlockThreads, kMaxWavesPerBlock * sizeof(std::int32_t),
                shape.buckets, shape.quota, partition);
   launch_with_spills(shape.table, shape.most_tables, context,
                      [&](int64_t first, int64_t tables, double* spill_sums) {
-                       launcher.run(bucket_kernel<Reducer>, tables, kMaxTableThreads,
+                       launcher.run(bucket_kernel<Reducer>, tables, kMaxBlockThreads,
                                     shape.table.shared_bytes, first, shape, reducer, partition,
                                     partials, spill_sums);
                      });
@@ -59,16 +60,17 @@ Partials reduce_with(Reducer reducer, const Scatter& call, const PartitionShape&
 
 }  // namespace
 
-Partials reduce_by_partition(const Scatter& call, const PartitionShape& shape, Context& context) {
-  return with_reducer(call, [&](auto reducer) {
+void reduce_by_partition(const Scatter& call, const PartitionShape& shape, Context& context) {
+  const Partials partials = with_reducer(call, [&](auto reducer) {
     using Reducer = decltype(reducer);
     if constexpr (sizeof(typename Reducer::Cell) == 4 &&
                   !std::is_same_v<Reducer, Product<typename Reducer::Value>>) {
-      return reduce_with(reducer, call, shape, context);
+      return run_passes(reducer, call, shape, context);
     } else {
       return Partials{};  // never chosen
     }
   });
+  finish(call, partials, context);
 }
 
 }  // namespace torch_tileops::gpu

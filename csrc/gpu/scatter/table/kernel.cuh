@@ -2,7 +2,6 @@
 // its table out as one partial result.
 #pragma once
 
-#include "gpu/kernels.h"
 #include "gpu/primitives/report.cuh"
 #include "gpu/runtime/launch.cuh"
 #include "gpu/scatter/finish/column_end.cuh"
@@ -95,7 +94,7 @@ TILEOPS_DEVICE void add_share(const Scatter& call, const TableShape& shape, Redu
 
 // `partials` is [split, outer, bin, inner].
 template <class Reducer, class Reader>
-__global__ void __launch_bounds__(kMaxTableThreads, 1)
+__global__ void __launch_bounds__(kMaxBlockThreads, 1)
     table_kernel(int64_t first_block, const TILEOPS_GRID_CONSTANT Scatter call,
                  const TILEOPS_GRID_CONSTANT TableShape shape, Reducer reducer,
                  typename Reducer::Cell* partials, double* spill_sums, ErrorSink errors) {
@@ -124,23 +123,6 @@ __global__ void __launch_bounds__(kMaxTableThreads, 1)
     if (shape.finishes()) return end.finish(reducer.wide(), Reducer::widen(cell), bin);
     partials[origin + bin * layout.inner.size.value()] = cell;
   });
-}
-
-template <class Reader, class Reducer>
-Partials reduce_in_tables(const Scatter& call, const TableShape& shape, Reducer reducer,
-                          Context& context) {
-  const int64_t splits = shape.splits.value();
-  auto* partials = shape.finishes()
-                       ? nullptr
-                       : context.allocate<typename Reducer::Cell>(splits * call.layout.cells());
-  const Launcher launcher(context);
-  launch_with_spills(shape, shape.blocks(call.layout), context,
-                     [&](int64_t first, int64_t blocks, double* spill_sums) {
-                       launcher.run(table_kernel<Reducer, Reader>, blocks, shape.threads,
-                                    shape.shared_bytes, first, call, shape, reducer, partials,
-                                    spill_sums, launcher.errors(call.report_bad_index));
-                     });
-  return {partials, splits};
 }
 
 }  // namespace torch_tileops::gpu

@@ -6,6 +6,7 @@
 
 #include "core/accuracy.h"
 #include "core/reducers.h"
+#include "gpu/primitives/shared_atomics.h"
 #include "gpu/scatter/table/table.h"
 
 namespace torch_tileops::gpu {
@@ -58,7 +59,7 @@ bool packs_line_up(const Scatter& call, int pack) {
 
 // Whether one stride leads from step to step, and a block's worth of it fits 32 bits.
 bool has_short_stride(const Layout& layout) {
-  constexpr int64_t kLongest = std::numeric_limits<int>::max() / kMaxTableThreads / sizeof(int64_t);
+  constexpr int64_t kLongest = std::numeric_limits<int>::max() / kMaxBlockThreads / sizeof(int64_t);
   const int64_t* stride = layout.step_axis().stride;
   return layout.walk.rank() == 1 && *std::max_element(stride, stride + kOperands) <= kLongest;
 }
@@ -167,7 +168,7 @@ void add_hot_rows(TableShape& shape, const Scatter& call, int cell_bytes, int sh
 
 }  // namespace
 
-std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& limits, Walk walk) {
+std::optional<TableShape> fit_table(const Scatter& call, const DeviceLimits& limits, Walk walk) {
   const Layout& layout = call.layout;
   const int64_t bins = layout.bins.value();
   const int64_t inner = layout.inner.size.value();
@@ -204,8 +205,8 @@ std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& 
   // Small blocks overlap each other's start and end, if there are more than processors.
   const int64_t jobs = layout.outer.size.value() * shape.tiles.value() * windows;
   const bool is_small = std::max(layout.length(), bins) * tile <
-                        (jobs > limits.processors ? kEntriesWorthASplit : kMaxTableThreads);
-  shape.threads = is_small ? kSmallBlockThreads : kMaxTableThreads;
+                        (jobs > limits.processors ? kEntriesWorthASplit : kMaxBlockThreads);
+  shape.threads = is_small ? kSmallBlockThreads : kMaxBlockThreads;
 
   // A split starts where a wave's loads are aligned, if the walk does.
   const int64_t granule = int64_t{limits.wave_size} * kCountPackBytes / tile;

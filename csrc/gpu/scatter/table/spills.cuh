@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/accuracy.h"
+#include "gpu/primitives/block.cuh"
 #include "gpu/primitives/packs.cuh"
 #include "gpu/primitives/walk.cuh"
 #include "gpu/runtime/launch.cuh"

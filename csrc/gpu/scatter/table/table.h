@@ -1,8 +1,10 @@
-// How a scatter fits into tables in shared memory.
+// The `table` strategy, for bins that fit shared memory. Each block reduces a share of the entries
+// there, and a second kernel merges the blocks' tables.
 #pragma once
 
 #include <optional>
 
+#include "core/backend.h"
 #include "core/reducers.h"
 #include "gpu/runtime/limits.h"
 
@@ -15,23 +17,11 @@ enum class Reading : std::uint8_t {
   kCounted,  // kCountPackBytes of a narrow index per load, and no values.
 };
 
-inline constexpr int kValuePack = 4;
 inline constexpr int kCountPackBytes = 16;
-inline constexpr int kMaxTableThreads = 1024;
-inline constexpr int kBanks = 32;  // of shared memory, at either wave width
 
 // Of a table's float64 sums: how many are cleared together, and how many one word keeps track of.
 inline constexpr int kSpillsPerLine = 4;
 inline constexpr int kSpillsPerState = 16 * kSpillsPerLine;
-
-// Whether every GPU has an instruction that combines a reducer's cells in shared memory.
-template <class Reducer>
-inline constexpr bool kHasSharedAtomic = std::is_same_v<Reducer, Sum<std::int32_t>> ||
-                                         std::is_same_v<Reducer, Extreme<typename Reducer::Value>>;
-
-inline bool combines_natively(const Scatter& call) {
-  return with_reducer(call, [](auto reducer) { return kHasSharedAtomic<decltype(reducer)>; });
-}
 
 // How the blocks of a table strategy divide a scatter. A block takes one outer slice, a tile of
 // inner columns, a window of bins and a split of the walk, and reduces them in shared memory.
@@ -78,7 +68,7 @@ struct TableFlags {
 enum class Walk : std::uint8_t { kWhole, kSplit };
 
 // Nothing if the bins are too many, or too many for a fixed order.
-std::optional<TableShape> choose_table(const Scatter& call, const DeviceLimits& limits, Walk walk);
+std::optional<TableShape> fit_table(const Scatter& call, const DeviceLimits& limits, Walk walk);
 // For a block that takes about `entries` scalars of 32 bits from elsewhere.
 TableShape table_for_window(const Scatter& call, int window, int threads, int64_t entries,
                             int shared_bytes);
@@ -86,5 +76,7 @@ TableShape table_for_window(const Scatter& call, int window, int threads, int64_
 bool starts_with_a_pack(const Scatter& call);
 
 const char* name_of(const TableShape& shape);
+
+void reduce_in_tables(const Scatter& call, const TableShape& shape, Context& context);
 
 }  // namespace torch_tileops::gpu

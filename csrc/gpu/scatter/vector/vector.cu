@@ -1,12 +1,11 @@
-// Float sums of rows, by atomics on four float32 cells at once. Each cell has a float64 beside it,
-// into which it is spilled; see core/accuracy.h.
+// Each float32 cell has a float64 beside it, into which it is spilled; see core/accuracy.h.
 #include "core/accuracy.h"
-#include "gpu/kernels.h"
 #include "gpu/primitives/batch_slots.cuh"
 #include "gpu/primitives/packs.cuh"
 #include "gpu/primitives/report.cuh"
 #include "gpu/runtime/launch.cuh"
 #include "gpu/scatter/global/cells.cuh"
+#include "gpu/scatter/vector/vector.h"
 
 namespace torch_tileops::gpu {
 namespace {

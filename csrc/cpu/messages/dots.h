@@ -1,0 +1,11 @@
+// The derivative of messages by their weights. The messages themselves are reduced in
+// scatter/grouped.
+#pragma once
+
+#include "core/backend.h"
+
+namespace torch_tileops::cpu {
+
+void dots(const Dots& call, Context& context);
+
+}  // namespace torch_tileops::cpu

@@ -1,0 +1,27 @@
+// The `direct` strategy: sums and products in a new target itself, for calls that would not repay a
+// table of wide cells.
+#pragma once
+
+#include "cpu/primitives/runs.h"
+
+namespace torch_tileops::cpu {
+
+inline constexpr int64_t kMaxDirectWidth = 128;
+inline constexpr int kPlanesAtOnce = 4;
+
+// Teams of threads share out the planes, which are the outer slices, and a team's threads the bins.
+struct DirectShape {
+  int width;
+  int64_t row_stride;  // of the values
+  int teams;
+  int windows;
+  int64_t together;  // Planes that go through their one index at once.
+
+  DirectShape(const Layout& layout, const Context& context);
+};
+
+bool fits_direct(const Scatter& call);
+bool planes_share_index(const Layout& layout);
+Outcome reduce_directly(const Scatter& call, Context& context);
+
+}  // namespace torch_tileops::cpu

@@ -1,0 +1,28 @@
+// The `global` strategy, which is right for every layout: atomics on cells in global memory.
+#pragma once
+
+#include "core/backend.h"
+
+namespace torch_tileops::gpu {
+
+// What the strategies with atomics in global memory share.
+struct CellsShape {
+  bool is_direct;  // Whether a new target holds the cells itself.
+  bool is_flat;
+  bool finishes_packs;  // Whether a bin's result is just its total, in a flat target of floats.
+  bool combines;        // Whether a block merges its entries of one place before they go to memory.
+};
+
+struct GlobalShape : CellsShape {
+  bool fits_32_bits;
+  bool is_wide;               // Whether the cells are those of the reducer's Wide twin.
+  bool takes_planes_in_turn;  // By short blocks, since L2 would not hold all outer slices' cells.
+  bool finishes;
+  int cell_bytes;
+};
+
+CellsShape fit_cells(const Scatter& call, int cell_bytes, int64_t atomics_per_row);
+std::optional<GlobalShape> fit_global(const Scatter& call);
+void reduce_in_global_memory(const Scatter& call, const GlobalShape& shape, Context& context);
+
+}  // namespace torch_tileops::gpu

@@ -1,0 +1,43 @@
+#include "core/accuracy.h"
+#include "core/reducers.h"
+#include "gpu/runtime/limits.h"
+#include "gpu/scatter/global/global.h"
+
+namespace torch_tileops::gpu {
+namespace {
+
+// Atomics on one address take turns. With more atomics a row than this, even one bin's queue is
+// only a few times as long as the work.
+constexpr int64_t kMaxCombinedWidth = 255;
+
+}  // namespace
+
+CellsShape fit_cells(const Scatter& call, int cell_bytes, int64_t atomics_per_row) {
+  const Layout& layout = call.layout;
+  const int target_bytes = width_of(call.target.type);
+  CellsShape shape = {};
+  shape.is_flat = layout.has_flat_target();
+  const bool is_new_and_flat = call.initial == Initial::kNothing && shape.is_flat;
+  shape.is_direct = is_new_and_flat && cell_bytes == target_bytes;
+  shape.finishes_packs =
+      is_new_and_flat && !call.needs_counts() && accumulates_in_float32(call.target.type);
+  shape.combines = layout.length() > kMaxFloatAdditions && atomics_per_row <= kMaxCombinedWidth;
+  return shape;
+}
+
+// A product has no atomic, and a crowd's compare-and-swaps would nearly all fail.
+std::optional<GlobalShape> fit_global(const Scatter& call) {
+  if (multiplies(call.reduce)) return std::nullopt;
+  const Layout& layout = call.layout;
+  const bool fits_32_bits = layout.fits_32_bits() && !Numbers::need_64_bits(layout.cells());
+  const bool is_wide = !fits_32_bits || width_of(call.target.type) == 8 || sums_floats(call) ||
+                       call.reduce == Reduce::kMean;
+  const int cell_bytes = needs_64_bits(call) || (is_wide && !is_extreme(call.reduce)) ? 8 : 4;
+  const CellsShape cells = fit_cells(call, cell_bytes, layout.inner.size.value());
+  const bool takes_planes_in_turn =
+      layout.outer.rank() > 0 && real(layout.cells()) * cell_bytes > kCacheBytes;
+  const bool finishes = !cells.is_direct || is_extreme(call.reduce) || call.reduce == Reduce::kMean;
+  return GlobalShape{cells, fits_32_bits, is_wide, takes_planes_in_turn, finishes, cell_bytes};
+}
+
+}  // namespace torch_tileops::gpu

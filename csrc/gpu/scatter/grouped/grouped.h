@@ -1,0 +1,19 @@
+// The `grouped` strategy: sort the entries by bin, then reduce each group with no atomic. It also
+// serves `arg`, the softmax family and messages.
+#pragma once
+
+#include "core/backend.h"
+
+namespace torch_tileops::gpu {
+
+// Whether a grouping lists only the bins that entries reach. A new target is then cleared first.
+inline bool groups_sparsely(const Scatter& call) {
+  return call.reaches_few_bins() && (call.initial != Initial::kNothing || !multiplies(call.reduce));
+}
+Ladder ladder_for(const Layout& rows);
+// Into how many slabs of columns to cut a row of `packs`. Each goes through all groups in turn.
+int slabs_for(const Scatter& call, int64_t packs, std::optional<Strategy> forced);
+
+void reduce_groups(Scatter call, Context& context);
+
+}  // namespace torch_tileops::gpu
