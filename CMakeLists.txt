@@ -23,6 +23,7 @@ endforeach()
 
 include(cmake/PyTorch.cmake)
 include(cmake/Gpu.cmake)
+include(cmake/Units.cmake)
 
 # What every layer is compiled with. Only the ops see PyTorch. With relative paths in error
 # messages, a compiler cache serves every copy of the sources.
@@ -69,8 +70,8 @@ target_link_libraries(torch_tileops PRIVATE
   tileops_common tileops_ops tileops_composites tileops_cpu PyTorch)
 target_link_options(torch_tileops PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
-file(GLOB_RECURSE TILEOPS_KERNEL_SOURCES CONFIGURE_DEPENDS csrc/gpu/*.cu)
-file(GLOB_RECURSE TILEOPS_STRATEGY_SOURCES CONFIGURE_DEPENDS csrc/gpu/*.cpp)
+tileops_make_units(TILEOPS_KERNEL_SOURCES csrc/gpu .cu "scatter/(table|partition|finish)" scatter)
+tileops_make_units(TILEOPS_STRATEGY_SOURCES csrc/gpu .cpp)
 if(TILEOPS_GPU_LANGUAGE)
   add_library(tileops_gpu OBJECT ${TILEOPS_KERNEL_SOURCES} ${TILEOPS_STRATEGY_SOURCES})
   set_source_files_properties(${TILEOPS_KERNEL_SOURCES} PROPERTIES LANGUAGE ${TILEOPS_GPU_LANGUAGE})

@@ -1,5 +1,5 @@
 # What only the tests load. None of it is installed.
-file(GLOB test_kernels CONFIGURE_DEPENDS kernels/*.cu)
+tileops_make_units(test_kernels kernels .cu)
 
 if(TILEOPS_GPU_LANGUAGE)
   add_library(test_kernels MODULE ${test_kernels})

@@ -12,25 +12,25 @@
 namespace torch_tileops::gpu {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kBatchThreads = 256;
 constexpr int kResidentLanes = 16;
 constexpr int kHashedLanes = 4;
 
 constexpr int kSlotBits = 11;
 
 using Slots = BatchSlots<uint32_t, kSlotBits>;
-static_assert(Slots::kSlots >= 2 * kThreads * kHashedLanes);
+static_assert(Slots::kSlots >= 2 * kBatchThreads * kHashedLanes);
 
 // Lanes have 31 bits here, so one launch has room for a block per batch.
 template <class Word, int kCount>
 TILEOPS_DEVICE Lanes<Word, uint32_t, kCount> lanes_of_batch(const Atomic& call) {
-  return {call, tileops::block_idx_x() * kThreads * kCount + tileops::thread_idx_x(), kThreads,
-          call.layout.length()};
+  return {call, tileops::block_idx_x() * kBatchThreads * kCount + tileops::thread_idx_x(),
+          kBatchThreads, call.layout.length()};
 }
 
 // For a target that has a slot per element, and a rule that has an instruction there. The slot
 // after the last takes the lanes that do not count.
-__global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, 4)
+__global__ void TILEOPS_LAUNCH_BOUNDS(kBatchThreads, 4)
     resident_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<uint32_t> algebra) {
   using namespace tileops;
   using Word = uint32_t;
@@ -102,7 +102,7 @@ TILEOPS_DEVICE Words line_up(const Algebra<Word>& algebra, const Cells& cells, c
 
 // For any other target or rule.
 template <class Word>
-__global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, 4)
+__global__ void TILEOPS_LAUNCH_BOUNDS(kBatchThreads, 4)
     hashed_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<Word> algebra) {
   const Layout& layout = call.layout;
   const auto lanes = lanes_of_batch<Word, kHashedLanes>(call);
@@ -162,17 +162,18 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
 }
 
 template <class Word>
-void update_with(const Algebra<Word>& algebra, const Atomic& call, Combining combining,
-                 const Launcher& launcher) {
+void launch_batches(const Algebra<Word>& algebra, const Atomic& call, Combining combining,
+                    const Launcher& launcher) {
   const int64_t lanes = call.layout.length(), cells = call.layout.bins.value();
   if (combining == Combining::kResident) {
-    launcher.run(resident_kernel, tileops::div_ceil<int64_t>(lanes, kThreads * kResidentLanes),
-                 kThreads, static_cast<int>((cells + 1) * sizeof(uint32_t)), call,
+    launcher.run(resident_kernel, tileops::div_ceil<int64_t>(lanes, kBatchThreads * kResidentLanes),
+                 kBatchThreads, static_cast<int>((cells + 1) * sizeof(uint32_t)), call,
                  Algebra<uint32_t>(call.operation));
   } else if (combining == Combining::kHashed) {
-    launcher.run(hashed_kernel<Word>, tileops::div_ceil<int64_t>(lanes, kThreads * kHashedLanes),
-                 kThreads, kRecentBytes + Slots::kSlots * int{sizeof(Word) + sizeof(uint32_t)},
-                 call, algebra);
+    launcher.run(hashed_kernel<Word>,
+                 tileops::div_ceil<int64_t>(lanes, kBatchThreads * kHashedLanes), kBatchThreads,
+                 kRecentBytes + Slots::kSlots * int{sizeof(Word) + sizeof(uint32_t)}, call,
+                 algebra);
   } else {
     launcher.run_over(lanes, waves_kernel<Word>, call, algebra, key_bits(cells));
   }
@@ -182,7 +183,7 @@ void update_with(const Algebra<Word>& algebra, const Atomic& call, Combining com
 
 void update_in_batches(const Atomic& call, Combining combining, Context& context) {
   with_algebra(call.operation,
-               [&](auto algebra) { update_with(algebra, call, combining, Launcher(context)); });
+               [&](auto algebra) { launch_batches(algebra, call, combining, Launcher(context)); });
 }
 
 }  // namespace torch_tileops::gpu

@@ -13,7 +13,7 @@
 namespace torch_tileops::gpu {
 namespace {
 
-constexpr int kChunk = 256;
+constexpr int kEntriesPerChunk = 256;
 
 // The call's lanes, or the tails of the level below.
 template <class Word>
@@ -22,7 +22,9 @@ struct Level {
   int64_t count;
   int64_t stride;  // How many of the call's lanes each stands for.
 
-  TILEOPS_HOST_DEVICE int64_t chunks() const { return (count + kChunk - 1) / kChunk; }
+  TILEOPS_HOST_DEVICE int64_t chunks() const {
+    return (count + kEntriesPerChunk - 1) / kEntriesPerChunk;
+  }
   TILEOPS_DEVICE int64_t key_at(const KeyedPositions& sorted, int64_t place) const {
     return place < count ? sorted.keys[(place + 1) * stride - 1] : sorted.highest_key;
   }
@@ -54,8 +56,8 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     bool has_carry = replays && tail_key != sorted.highest_key;
     Word carry = has_carry ? tails.words[chunk] : 0;
 
-    for (int step = 0; step < kChunk; step += wave_size()) {
-      const int64_t place = chunk * kChunk + step + lane_id();
+    for (int step = 0; step < kEntriesPerChunk; step += wave_size()) {
+      const int64_t place = chunk * kEntriesPerChunk + step + lane_id();
       const int64_t key = level.key_at(sorted, place);
       const bool counts = key != sorted.highest_key && (replays || key == tail_key);
       if (wave_ballot(counts) == 0) continue;
@@ -113,7 +115,7 @@ void take_effect(const Atomic& call, const Algebra<Word>& algebra, const KeyedPo
                  const Level<Word>& level, Context& context) {
   const Launcher launcher(context);
   const int64_t threads = level.chunks() * launcher.limits().wave_size;
-  Level<Word> tails = {nullptr, level.chunks() - 1, level.stride * kChunk};
+  Level<Word> tails = {nullptr, level.chunks() - 1, level.stride * kEntriesPerChunk};
   if (tails.count > 0) {
     tails.words = context.allocate<Word>(tails.count);
     launcher.run_over(threads, chunk_kernel<Word>, call, algebra, sorted, level, tails, false);
@@ -123,7 +125,7 @@ void take_effect(const Atomic& call, const Algebra<Word>& algebra, const KeyedPo
 }
 
 template <class Word>
-void update_with(const Algebra<Word>& algebra, const Atomic& call, Context& context) {
+void sort_and_replay(const Algebra<Word>& algebra, const Atomic& call, Context& context) {
   const Launcher launcher(context);
   KeyedPositions pairs(call.layout.length(), call.layout.bins.value(), context);
   launcher.run_over(pairs.count, key_lanes_kernel<Word>, call, pairs);
@@ -137,7 +139,7 @@ void update_with(const Algebra<Word>& algebra, const Atomic& call, Context& cont
 }  // namespace
 
 void update_sorted(const Atomic& call, Context& context) {
-  with_algebra(call.operation, [&](auto algebra) { update_with(algebra, call, context); });
+  with_algebra(call.operation, [&](auto algebra) { sort_and_replay(algebra, call, context); });
 }
 
 }  // namespace torch_tileops::gpu

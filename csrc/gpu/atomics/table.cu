@@ -135,8 +135,8 @@ __global__ void __launch_bounds__(kScanThreads)
 }
 
 template <class Word>
-void update_with(const Algebra<Word>& algebra, const Atomic& call, const WaveTables& shape,
-                 Context& context) {
+void launch_spans(const Algebra<Word>& algebra, const Atomic& call, const WaveTables& shape,
+                  Context& context) {
   const Launcher launcher(context);
   const int64_t cells = call.layout.bins.value();
   Word* tables = context.allocate<Word>(cells * shape.spans);
@@ -157,7 +157,7 @@ void update_with(const Algebra<Word>& algebra, const Atomic& call, const WaveTab
 }  // namespace
 
 void update_in_tables(const Atomic& call, const WaveTables& shape, Context& context) {
-  with_algebra(call.operation, [&](auto algebra) { update_with(algebra, call, shape, context); });
+  with_algebra(call.operation, [&](auto algebra) { launch_spans(algebra, call, shape, context); });
 }
 
 }  // namespace torch_tileops::gpu

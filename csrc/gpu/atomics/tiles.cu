@@ -8,45 +8,44 @@
 namespace torch_tileops::gpu {
 namespace {
 
-using tileops::Tile;
-
-constexpr int kPack = 4;
+constexpr int kTilePack = 4;
 constexpr int kPacksInFlight = 4;
 // Sorted tiles to a thread. Each chunk costs one more atomic, and one thread's serial loads.
-constexpr int kChunk = 32;
+constexpr int kTilesPerChunk = 32;
 constexpr int64_t kMaxAtomicsPerPlace = 8;  // in one launch, of those that loop
 
 template <class T>
-using Pack = Tile<T, kPack>;
+using TilePack = Tile<T, kTilePack>;
 
 template <class T>
-struct alignas(sizeof(T) < 4 ? kPack * sizeof(T) : 16) AlignedPack {
-  Pack<T> elements;
+struct alignas(sizeof(T) < 4 ? kTilePack * sizeof(T) : 16) AlignedPack {
+  TilePack<T> elements;
 };
 
 template <class T>
-TILEOPS_DEVICE bool is_one_access(const T* first, int64_t stride, const Pack<bool>& mask) {
-  return stride == 1 && mask[0] && mask[kPack - 1] &&
+TILEOPS_DEVICE bool is_one_access(const T* first, int64_t stride, const TilePack<bool>& mask) {
+  return stride == 1 && mask[0] && mask[kTilePack - 1] &&
          reinterpret_cast<std::uintptr_t>(first) % alignof(AlignedPack<T>) == 0;
 }
 
 template <class T>
-TILEOPS_DEVICE Pack<T> load_pack(const T* first, int64_t stride, const Pack<bool>& mask, T other) {
+TILEOPS_DEVICE TilePack<T> load_strided(const T* first, int64_t stride, const TilePack<bool>& mask,
+                                        T other) {
   if (is_one_access(first, stride, mask)) {
     const AlignedPack<T> loaded = *reinterpret_cast<const AlignedPack<T>*>(first);
     return loaded.elements;
   }
-  return tileops::gather(first, Pack<int64_t>::iota() * stride, mask, other);
+  return tileops::gather(first, TilePack<int64_t>::iota() * stride, mask, other);
 }
 
 // How threads are numbered: by pack within a line, by line, and by tile or chunk of tiles. A thread
 // that has several lines starts in the first `lines` of them.
-struct Packs {
+struct PackGrid {
   Divisor per_line, lines;
   int64_t per_tile;
 
-  explicit Packs(const TileSpace& space, int64_t lines_each = 1)
-      : per_line(tileops::div_ceil<int64_t>(space.line_length(), kPack)),
+  explicit PackGrid(const TileSpace& space, int64_t lines_each = 1)
+      : per_line(tileops::div_ceil<int64_t>(space.line_length(), kTilePack)),
         lines(tileops::div_ceil(space.lines.value(), lines_each)),
         per_tile(per_line.value() * lines.value()) {}
 };
@@ -54,24 +53,25 @@ struct Packs {
 struct PackAt {
   int64_t tile, line, column;
 
-  TILEOPS_DEVICE PackAt(const Packs& packs, int64_t item) {
+  TILEOPS_DEVICE PackAt(const PackGrid& packs, int64_t item) {
     const auto in_line = packs.per_line.divide(item);
     const auto in_tile = packs.lines.divide(in_line.quotient);
     tile = in_tile.quotient;
     line = in_tile.remainder;
-    column = in_line.remainder * kPack;
+    column = in_line.remainder * kTilePack;
   }
 
   // Which of its elements lie in begin..end of their line.
-  TILEOPS_DEVICE Pack<bool> within(int64_t begin, int64_t end) const {
-    const auto columns = Pack<int64_t>::iota() + column;
+  TILEOPS_DEVICE TilePack<bool> within(int64_t begin, int64_t end) const {
+    const auto columns = TilePack<int64_t>::iota() + column;
     return (columns >= begin) & (columns < end);
   }
 };
 
 template <class Word>
 TILEOPS_DEVICE bool try_float_add(const Algebra<Word>& algebra, void* target, int64_t offset,
-                                  int64_t stride, const Pack<Word>& cells, const Pack<bool>& mask) {
+                                  int64_t stride, const TilePack<Word>& cells,
+                                  const TilePack<bool>& mask) {
   if (sizeof(Word) != 4 || algebra.rule() != Rule::kFloatSum) return false;
   const auto add_as = [&](auto type) {
     using T = decltype(type);
@@ -87,7 +87,7 @@ TILEOPS_DEVICE bool try_float_add(const Algebra<Word>& algebra, void* target, in
     // The GPU has the instruction for all of them or for none.
     bool is_done = !std::is_same_v<T, float>;
     TILEOPS_UNROLL
-    for (int i = 0; i < kPack; ++i)
+    for (int i = 0; i < kTilePack; ++i)
       is_done =
           is_done && (!mask[i] || tileops::vendor::try_add_half(first + i * stride, values[i]));
     return is_done;
@@ -99,13 +99,13 @@ TILEOPS_DEVICE bool try_float_add(const Algebra<Word>& algebra, void* target, in
 
 template <class Word>
 TILEOPS_DEVICE void apply_pack(const TileAtomic& call, const Algebra<Word>& algebra, int64_t place,
-                               const PackAt& at, const Pack<Word>& cells) {
+                               const PackAt& at, const TilePack<Word>& cells) {
   const Line line = call.space.line_at(place, at.line);
-  const Pack<bool> inside = at.within(line.begin, line.end);
+  const TilePack<bool> inside = at.within(line.begin, line.end);
   const int64_t stride = call.space.target_stride();
   const int64_t offset = line.target_offset + at.column * stride;
   if (try_float_add(algebra, call.target, offset, stride, cells, inside)) return;
-  apply(algebra, call.target, Pack<int64_t>::iota() * stride + offset, cells, inside);
+  apply(algebra, call.target, TilePack<int64_t>::iota() * stride + offset, cells, inside);
 }
 
 using Starts = Tile<int64_t, kPacksInFlight>;
@@ -115,23 +115,23 @@ template <class Word>
 TILEOPS_DEVICE auto load_cells(const TileAtomic& call, const Algebra<Word>& algebra,
                                const PackAt& at, const Starts& starts) {
   const int64_t stride = call.space.last_axis().value_stride;
-  const Pack<bool> exists = at.within(0, call.space.line_length());
+  const TilePack<bool> exists = at.within(0, call.space.line_length());
   const auto bits = with_bits_in<Word>(call.operation.width(), [&](auto type) {
     using Bits = decltype(type);
     const Bits* column = static_cast<const Bits*>(call.tiles) + at.column * stride;
     const auto load = [&](int64_t start) {
-      return start < 0 ? Pack<Bits>{} : load_pack(column + start, stride, exists, Bits{0});
+      return start < 0 ? TilePack<Bits>{} : load_strided(column + start, stride, exists, Bits{0});
     };
-    return tileops::map([](const Pack<Bits>& pack) { return tileops::cast<Word>(pack); },
+    return tileops::map([](const TilePack<Bits>& pack) { return tileops::cast<Word>(pack); },
                         tileops::map(load, starts));
   });
-  return tileops::map([&](const Pack<Word>& pack) { return algebra.encode(pack); }, bits);
+  return tileops::map([&](const TilePack<Word>& pack) { return algebra.encode(pack); }, bits);
 }
 
 template <class Word>
 __global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, sizeof(Word) == 4 ? 3 : 2)
     tiles_kernel(int64_t first_block, const TILEOPS_GRID_CONSTANT TileAtomic call,
-                 Algebra<Word> algebra, Packs packs) {
+                 Algebra<Word> algebra, PackGrid packs) {
   const TileSpace& space = call.space;
   PackAt at(packs, own_item(first_block));
   if (at.tile >= space.tiles()) return;
@@ -155,9 +155,9 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
 // like tiles once more, so that a place meets only one atomic on each level, however crowded it is.
 template <class Word>
 struct Tails {
-  Pack<Word>* cells = nullptr;  // [chunk, pack]
+  TilePack<Word>* cells = nullptr;  // [chunk, pack]
   int64_t count = 0;
-  int64_t stride = kChunk;  // How many tiles each stands for.
+  int64_t stride = kTilesPerChunk;  // How many tiles each stands for.
 };
 
 // For a fixed order, a chunk takes the runs that begin in it to their ends, and a launch takes only
@@ -165,13 +165,13 @@ struct Tails {
 template <class Word>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
     sorted_tiles_kernel(const TILEOPS_GRID_CONSTANT TileAtomic call, Algebra<Word> algebra,
-                        Packs packs, KeyedPositions sorted, int64_t colour, Tails<Word> tails) {
-  const int64_t chunks = (sorted.count + kChunk - 1) / kChunk;
+                        PackGrid packs, KeyedPositions sorted, int64_t colour, Tails<Word> tails) {
+  const int64_t chunks = (sorted.count + kTilesPerChunk - 1) / kTilesPerChunk;
   for_each_item(chunks * packs.per_tile, [&](int64_t item) {
     const PackAt at(packs, item);
-    const int64_t end = tileops::minimum((at.tile + 1) * kChunk, sorted.count);
+    const int64_t end = tileops::minimum((at.tile + 1) * kTilesPerChunk, sorted.count);
     const int64_t reach = call.is_ordered ? sorted.count : end;
-    for (int64_t next = at.tile * kChunk; next < end;) {
+    for (int64_t next = at.tile * kTilesPerChunk; next < end;) {
       const int64_t place = sorted.keys[next];
       if (place == sorted.highest_key) return;
       if (call.is_ordered && ((next > 0 && sorted.keys[next - 1] == place) ||
@@ -179,7 +179,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
         ++next;
         continue;
       }
-      auto total = Pack<Word>::full(algebra.identity());
+      auto total = TilePack<Word>::full(algebra.identity());
       const int64_t line_offset = call.space.line_offset(at.line);
       do {
         const auto tiles = Starts::generate([&](int i) {
@@ -208,15 +208,15 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
 
 template <class Word>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
-    tails_kernel(const TILEOPS_GRID_CONSTANT TileAtomic call, Algebra<Word> algebra, Packs packs,
+    tails_kernel(const TILEOPS_GRID_CONSTANT TileAtomic call, Algebra<Word> algebra, PackGrid packs,
                  KeyedPositions sorted, Tails<Word> below, Tails<Word> tails) {
-  const int64_t chunks = (below.count + kChunk - 1) / kChunk;
+  const int64_t chunks = (below.count + kTilesPerChunk - 1) / kTilesPerChunk;
   const auto place_of = [&](int64_t tail) { return sorted.keys[(tail + 1) * below.stride - 1]; };
   for_each_item(chunks * packs.per_tile, [&](int64_t item) {
     const PackAt at(packs, item);
-    const Range own = piece<int64_t>(below.count, kChunk, at.tile);
-    const Pack<Word>* cells = below.cells + (item - at.tile * packs.per_tile);
-    auto total = Pack<Word>::full(algebra.identity());
+    const Range own = piece<int64_t>(below.count, kTilesPerChunk, at.tile);
+    const TilePack<Word>* cells = below.cells + (item - at.tile * packs.per_tile);
+    auto total = TilePack<Word>::full(algebra.identity());
     for (int64_t tail = own.begin; tail < own.end; ++tail) {
       const int64_t place = place_of(tail);
       if (place == sorted.highest_key) return;
@@ -235,32 +235,32 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
 
 template <class Element>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
-    gather_tiles_kernel(const TILEOPS_GRID_CONSTANT TileGather call, Packs packs) {
+    gather_tiles_kernel(const TILEOPS_GRID_CONSTANT TileGather call, PackGrid packs) {
   const TileSpace& space = call.space;
   for_each_item(space.tiles() * packs.per_tile, [&](int64_t item) {
     const PackAt at(packs, item);
     const Line line = space.line_at(space.place_of(at.tile), at.line);
     const int64_t stride = space.target_stride();
-    const Pack<Element> pack = load_pack(
+    const TilePack<Element> pack = load_strided(
         static_cast<const Element*>(call.target) + line.target_offset + at.column * stride, stride,
         at.within(line.begin, line.end), first_bytes_as<Element>(call.fill));
     Element* first = static_cast<Element*>(call.tiles) + at.tile * space.volume() +
                      at.line * space.line_length() + at.column;
-    const Pack<bool> exists = at.within(0, space.line_length());
+    const TilePack<bool> exists = at.within(0, space.line_length());
     if (is_one_access(first, 1, exists)) {
       *reinterpret_cast<AlignedPack<Element>*>(first) = {pack};
     } else {
-      tileops::scatter(first, Pack<int>::iota(), pack, exists);
+      tileops::scatter(first, TilePack<int>::iota(), pack, exists);
     }
   });
 }
 
 template <class Word>
-void update_with(const Algebra<Word>& algebra, const TileAtomic& call, bool sorts,
-                 Context& context) {
+void launch_tiles(const Algebra<Word>& algebra, const TileAtomic& call, bool sorts,
+                  Context& context) {
   const Launcher launcher(context);
   const TileSpace& space = call.space;
-  const Packs packs(space, sorts ? 1 : kPacksInFlight);
+  const PackGrid packs(space, sorts ? 1 : kPacksInFlight);
   if (!sorts) {
     return launcher.run_blocks(
         tileops::div_ceil<int64_t>(space.tiles() * packs.per_tile, Launcher::kLoopThreads),
@@ -270,16 +270,16 @@ void update_with(const Algebra<Word>& algebra, const TileAtomic& call, bool sort
   launcher.run_over(pairs.count, key_tiles_kernel, space, pairs);
   pairs.sort(context);
   const auto items_for = [&](int64_t count) {
-    return tileops::div_ceil<int64_t>(count, kChunk) * packs.per_tile;
+    return tileops::div_ceil<int64_t>(count, kTilesPerChunk) * packs.per_tile;
   };
   // All levels are allocated before the target changes. The last is empty.
   std::vector<Tails<Word>> levels(1);
   const bool has_tails = fails_in_crowds(call.operation) && !call.is_ordered;
-  for (int64_t count = pairs.count; has_tails && count > kMaxAtomicsPerPlace * kChunk;) {
+  for (int64_t count = pairs.count; has_tails && count > kMaxAtomicsPerPlace * kTilesPerChunk;) {
     Tails<Word>& tails = levels.back();
-    count = tails.count = (count - 1) / kChunk;
-    tails.cells = context.allocate<Pack<Word>>(count * packs.per_tile);
-    levels.push_back({nullptr, 0, tails.stride * kChunk});
+    count = tails.count = (count - 1) / kTilesPerChunk;
+    tails.cells = context.allocate<TilePack<Word>>(count * packs.per_tile);
+    levels.push_back({nullptr, 0, tails.stride * kTilesPerChunk});
   }
   const int64_t colours = call.is_ordered ? space.colours() : 1;
   for (int64_t colour = 0; colour < colours; ++colour) {
@@ -295,11 +295,11 @@ void update_with(const Algebra<Word>& algebra, const TileAtomic& call, bool sort
 }  // namespace
 
 void update_tiles(const TileAtomic& call, bool sorts, Context& context) {
-  with_algebra(call.operation, [&](auto algebra) { update_with(algebra, call, sorts, context); });
+  with_algebra(call.operation, [&](auto algebra) { launch_tiles(algebra, call, sorts, context); });
 }
 
 void gather_tiles(const TileGather& call, Context& context) {
-  const Packs packs(call.space);
+  const PackGrid packs(call.space);
   with_element_of_width(call.width, [&](auto element) {
     Launcher(context).run_over(call.space.tiles() * packs.per_tile,
                                gather_tiles_kernel<decltype(element)>, call, packs);

@@ -8,9 +8,9 @@
 namespace torch_tileops::gpu {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kWindowThreads = 128;
 constexpr int kStepsEach = 4;
-constexpr int kMaxBatch = kThreads * kStepsEach;
+constexpr int kMaxBatch = kWindowThreads * kStepsEach;
 constexpr int kUnitsInFlight = 4;
 // So little that the blocks which run at one time are nearly all in one window.
 constexpr int64_t kBytesPerBlock = 12 * 1024;
@@ -32,7 +32,7 @@ struct Copies {
 TILEOPS_DEVICE void list_copies(const Layout& layout, RangeOf<uint32_t> batch,
                                 RangeOf<uint32_t> window, Copies& copies, ErrorSink errors) {
   using namespace tileops;
-  const Steps<uint32_t, kStepsEach> steps(batch.begin + thread_idx_x(), kThreads, batch.end);
+  const Steps<uint32_t, kStepsEach> steps(batch.begin + thread_idx_x(), kWindowThreads, batch.end);
   Tile<uint32_t, kStepsEach> bins;
   const auto has_bin = read_bins(layout, {}, steps.at, bins);
   report_any(errors, layout, {}, steps.at, !has_bin);
@@ -50,7 +50,7 @@ TILEOPS_DEVICE void list_copies(const Layout& layout, RangeOf<uint32_t> batch,
 }
 
 template <class Bits>
-__global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, 8)
+__global__ void TILEOPS_LAUNCH_BOUNDS(kWindowThreads, 8)
     windows_kernel(int64_t first_block, const TILEOPS_GRID_CONSTANT Gather call, WindowGrid grid,
                    ErrorSink errors) {
   using namespace tileops;
@@ -70,8 +70,8 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kThreads, 8)
       settled(static_cast<Unit<Bits>*>(call.values) + layout.offset(kValues, layout.outer, outer));
   // Threads go through [row, column] side by side.
   const auto width = static_cast<uint32_t>(layout.inner.size.value());
-  const uint32_t count = copies.count, rows_apart = kThreads / width,
-                 columns_apart = kThreads % width;
+  const uint32_t count = copies.count, rows_apart = kWindowThreads / width,
+                 columns_apart = kWindowThreads % width;
   uint32_t row = thread_idx_x() / width, column = thread_idx_x() % width;
   TILEOPS_NO_UNROLL
   while (row < count) {
@@ -109,7 +109,7 @@ void gather_by_windows(const Gather& call, int unit_bytes, int64_t window_bins, 
                            static_cast<uint32_t>(window_bins), static_cast<uint32_t>(batch_steps)};
   with_element_of_width(unit_bytes, [&](auto bits) {
     launcher.run_blocks(layout.outer.size.value() * windows * grid.batches.value(),
-                        windows_kernel<decltype(bits)>, kThreads, sizeof(Copies), call, grid,
+                        windows_kernel<decltype(bits)>, kWindowThreads, sizeof(Copies), call, grid,
                         launcher.errors(call.report_bad_index));
   });
 }

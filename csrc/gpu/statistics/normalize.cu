@@ -7,7 +7,7 @@
 namespace torch_tileops::gpu {
 namespace {
 
-constexpr int kStepsInFlight = 4;
+constexpr int kNormalizedAtOnce = 4;
 
 // A thread's steps lie `gap` apart.
 template <class Value, int kPack, class Step, int kCount>
@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
 template <class Value, int kPack>
 void normalize_with(const Normalize& call, const Launcher& launcher) {
   const Layout& layout = call.layout;
-  with_steps<kStepsInFlight>(layout, [&](auto step, auto count) {
+  with_steps<kNormalizedAtOnce>(layout, [&](auto step, auto count) {
     const Divisor packs(layout.inner.size.value() / kPack);
     const Divisor gap(tileops::div_ceil<int64_t>(layout.length(), count));
     const int64_t items = layout.columns() / kPack * gap.value();

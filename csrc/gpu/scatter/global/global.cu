@@ -9,12 +9,12 @@
 namespace torch_tileops::gpu {
 namespace {
 
-constexpr int kStepsInFlight = 4;
+constexpr int kEntriesInFlight = 4;
 
 template <class Reducer, class Place>
-using Combiner = BatchCombiner<Reducer, Place, 1, 11>;
-static_assert(Combiner<Sum<double>, uint32_t>::Slots::kSlots >=
-              2 * kStepsInFlight * Launcher::kLoopThreads);
+using CellCombiner = BatchCombiner<Reducer, Place, 1, 11>;
+static_assert(CellCombiner<Sum<double>, uint32_t>::Slots::kSlots >=
+              2 * kEntriesInFlight * Launcher::kLoopThreads);
 
 template <class Value, class Step, int kCount>
 TILEOPS_DEVICE PendingPacks<Value, 1, kCount> request_values(const Scatter& call, Point column,
@@ -57,7 +57,7 @@ TILEOPS_DEVICE void add_entries(Part part, const Scatter& call, Reducer reducer,
                                 typename Reducer::Cell* cells, ErrorSink errors) {
   const Layout& layout = call.layout;
   const int64_t items = layout.columns() * batches.value();
-  Combiner<Reducer, Step> combiner(reducer);
+  CellCombiner<Reducer, Step> combiner(reducer);
   for_each_item_in_whole_blocks(part, items, [&](int64_t item) {
     const auto row = layout.inner.size.divide(tileops::minimum(item, items - 1));
     const auto split = batches.divide(row.quotient);
@@ -104,7 +104,8 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, Launcher::kResiden
 }
 
 template <class Step, int kCount, class Reducer>
-void reduce_with(Reducer reducer, const Scatter& call, const GlobalShape& shape, Context& context) {
+void launch_global(Reducer reducer, const Scatter& call, const GlobalShape& shape,
+                   Context& context) {
   using Cell = typename Reducer::Cell;
   const Layout& layout = call.layout;
   Cell* cells = shape.is_direct ? call.target.as<Cell>() : context.allocate<Cell>(layout.cells());
@@ -114,8 +115,8 @@ void reduce_with(Reducer reducer, const Scatter& call, const GlobalShape& shape,
       1 + (shape.finishes ? kFinish : kAdd),
       std::max(layout.columns() * batches.value(), layout.cells() / kCellsInFlight),
       shape.takes_planes_in_turn, global_kernel<Reducer, Step, kCount>,
-      shape.combines ? Combiner<Reducer, Step>::kBytes : 0, call, reducer, shape, batches, cells,
-      launcher.errors(call.report_bad_index));
+      shape.combines ? CellCombiner<Reducer, Step>::kBytes : 0, call, reducer, shape, batches,
+      cells, launcher.errors(call.report_bad_index));
 }
 
 }  // namespace
@@ -125,12 +126,12 @@ void reduce_in_global_memory(const Scatter& call, const GlobalShape& shape, Cont
     using Reducer = decltype(reducer);
     if constexpr (!std::is_same_v<Reducer, Product<typename Reducer::Value>>) {  // never chosen
       if (!shape.fits_32_bits)
-        return reduce_with<uint64_t, kStepsInFlight / 2>(reducer.wide(), call, shape, context);
+        return launch_global<uint64_t, kEntriesInFlight / 2>(reducer.wide(), call, shape, context);
       if constexpr (!std::is_same_v<Reducer, Sum<float>>) {  // always wide
         if (!shape.is_wide)
-          return reduce_with<uint32_t, kStepsInFlight>(reducer, call, shape, context);
+          return launch_global<uint32_t, kEntriesInFlight>(reducer, call, shape, context);
       }
-      reduce_with<uint32_t, kStepsInFlight>(reducer.wide(), call, shape, context);
+      launch_global<uint32_t, kEntriesInFlight>(reducer.wide(), call, shape, context);
     }
   });
 }

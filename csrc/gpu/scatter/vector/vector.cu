@@ -10,15 +10,15 @@
 namespace torch_tileops::gpu {
 namespace {
 
-constexpr int kStepsInFlight = 2;
+constexpr int kPacksEach = 2;
 
 using Values = Tile<float, kValuePack>;
-using Rows = Tile<Values, kStepsInFlight>;
-using Places = Tile<uint32_t, kStepsInFlight>;
+using Rows = Tile<Values, kPacksEach>;
+using Places = Tile<uint32_t, kPacksEach>;
 // `Total` is double where a sum must not overflow.
 template <class Total>
-using Combiner = BatchCombiner<Sum<Total>, uint32_t, kValuePack, 10>;
-static_assert(Combiner<float>::Slots::kSlots >= 2 * kStepsInFlight * Launcher::kLoopThreads);
+using PackCombiner = BatchCombiner<Sum<Total>, uint32_t, kValuePack, 10>;
+static_assert(PackCombiner<float>::Slots::kSlots >= 2 * kPacksEach * Launcher::kLoopThreads);
 
 // A place numbers a pack of cells, [outer, bin, pack]. Items are numbered [outer, first step,
 // pack].
@@ -38,14 +38,13 @@ TILEOPS_DEVICE Rows read_rows(const Scatter& call, Point column, const Places& s
   const auto offsets = walk_offsets(layout, kValues, steps);
   const auto row_at = [&](int i) { return origin + uint64_t{offsets[i]} * width; };
   if constexpr (kIsPacked) {
-    return load_packs<float, kValuePack>(call.values.type, row_at,
-                                         Mask<kStepsInFlight>::full(true));
+    return load_packs<float, kValuePack>(call.values.type, row_at, Mask<kPacksEach>::full(true));
   } else {
     const int64_t stride = layout.axes[layout.inner.begin].stride[kValues] * width;
     const int64_t left = layout.inner.size.value() - column.inner;
     const auto elements = load_packs<float, 1>(
         call.values.type, [&](int i) { return row_at(i / kValuePack) + i % kValuePack * stride; },
-        Mask<kStepsInFlight * kValuePack>::generate([&](int i) { return i % kValuePack < left; }));
+        Mask<kPacksEach * kValuePack>::generate([&](int i) { return i % kValuePack < left; }));
     Rows rows;
     TILEOPS_UNROLL
     for (int i = 0; i < elements.kSize; ++i) rows[i / kValuePack][i % kValuePack] = elements[i][0];
@@ -91,9 +90,9 @@ struct Spill {
   // cell.
   TILEOPS_DEVICE void draw(const Sums& sums, const Places& places, uint32_t random) {
     using namespace tileops;
-    const int drawn = wave_size() * kStepsInFlight / kEntriesPerSpill;
-    const int lane = static_cast<int>(random / kStepsInFlight) * drawn + lane_id() / kValuePack;
-    const uint32_t place = wave_shuffle(pick<kStepsInFlight>(random, places.elements), lane);
+    const int drawn = wave_size() * kPacksEach / kEntriesPerSpill;
+    const int lane = static_cast<int>(random / kPacksEach) * drawn + lane_id() / kValuePack;
+    const uint32_t place = wave_shuffle(pick<kPacksEach>(random, places.elements), lane);
     if (lane_id() >= drawn * kValuePack || place == kLost<uint32_t>) return;
     cell = int64_t{place} * kValuePack + lane_id() % kValuePack;
     sum = atomic_xchg(sums.cells + cell, 0.0F, MemoryOrder::kRelaxed);
@@ -106,13 +105,13 @@ template <class Rows>
 TILEOPS_DEVICE void add_and_spill(const Sums& sums, const Places& places, const Rows& rows,
                                   int64_t item, Spill& spill) {
   const uint32_t random = scrambled(static_cast<uint32_t>(item / tileops::wave_size()));
-  const auto turn = static_cast<int>(tileops::mul_hi<uint32_t>(random, kStepsInFlight + 1));
+  const auto turn = static_cast<int>(tileops::mul_hi<uint32_t>(random, kPacksEach + 1));
   spill.put_down(sums);
   spill.sum = 0;
   TILEOPS_UNROLL
-  for (int i = 0; i <= kStepsInFlight; ++i) {
+  for (int i = 0; i <= kPacksEach; ++i) {
     if (i == turn) spill.draw(sums, places, random >> 16);
-    if (i < kStepsInFlight) add_pack(sums, places[i % kStepsInFlight], rows[i % kStepsInFlight]);
+    if (i < kPacksEach) add_pack(sums, places[i % kPacksEach], rows[i % kPacksEach]);
   }
 }
 
@@ -121,13 +120,13 @@ TILEOPS_DEVICE void add_rows(Part part, const Scatter& call, const VectorShape& 
                              const Sums& sums, ErrorSink errors) {
   const Layout& layout = call.layout;
   const int64_t items = layout.outer.size.value() * sums.gap.value() * sums.packs.value();
-  Combiner<Total> combiner({});
+  PackCombiner<Total> combiner({});
   Spill spill;
   for_each_item_in_whole_blocks(part, items, [&](int64_t item) {
     const auto row = sums.packs.divide(tileops::minimum(item, items - 1));
     const auto split = sums.gap.divide(row.quotient);
     const Point column = {split.quotient, 0, row.remainder * kValuePack};
-    const Steps<uint32_t, kStepsInFlight> steps(split.remainder, sums.gap.value(), layout.length());
+    const Steps<uint32_t, kPacksEach> steps(split.remainder, sums.gap.value(), layout.length());
     const Rows rows = read_rows<kIsPacked>(call, column, steps.at);
     Places bins;
     const auto has_bin = read_bins(layout, column, steps.at, bins);
@@ -180,10 +179,10 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, Launcher::kResiden
 }
 
 template <class Total>
-void reduce_with(const Scatter& call, const VectorShape& shape, Context& context) {
+void launch_vector(const Scatter& call, const VectorShape& shape, Context& context) {
   const Layout& layout = call.layout;
   const Divisor packs(tileops::div_ceil<int64_t>(layout.inner.size.value(), kValuePack));
-  const Divisor gap(tileops::div_ceil<int64_t>(layout.length(), kStepsInFlight));
+  const Divisor gap(tileops::div_ceil<int64_t>(layout.length(), kPacksEach));
   const int64_t places = layout.outer.size.value() * layout.bins.value() * packs.value();
   const int64_t count = places * kValuePack;
   const Sums sums = {shape.is_direct ? call.target.as<float>() : context.allocate<float>(count),
@@ -194,15 +193,15 @@ void reduce_with(const Scatter& call, const VectorShape& shape, Context& context
       /*needs_short_blocks=*/false,
       moves_in_packs(layout, kValues, call.values) ? vector_kernel<true, Total>
                                                    : vector_kernel<false, Total>,
-      shape.combines ? Combiner<Total>::kBytes : 0, call, shape, sums,
+      shape.combines ? PackCombiner<Total>::kBytes : 0, call, shape, sums,
       launcher.errors(call.report_bad_index));
 }
 
 }  // namespace
 
 void reduce_by_vector_atomics(const Scatter& call, const VectorShape& shape, Context& context) {
-  needs_64_bits(call) ? reduce_with<double>(call, shape, context)
-                      : reduce_with<float>(call, shape, context);
+  needs_64_bits(call) ? launch_vector<double>(call, shape, context)
+                      : launch_vector<float>(call, shape, context);
 }
 
 }  // namespace torch_tileops::gpu
