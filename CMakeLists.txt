@@ -35,7 +35,7 @@ target_compile_options(tileops_common INTERFACE
   "$<$<AND:$<COMPILE_LANGUAGE:CXX,HIP>,$<BOOL:${TILEOPS_WERROR}>>:-Werror>"
   "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TILEOPS_WERROR}>>:--Werror=all-warnings>")
 
-file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS csrc/cpu/*.cpp)
+tileops_make_units(cpu_sources csrc/cpu .cpp scatter)
 add_library(tileops_cpu OBJECT ${cpu_sources})
 target_link_libraries(tileops_cpu PRIVATE tileops_common)
 # It changes no result, and lets loops that choose between floats vectorise.

@@ -67,6 +67,7 @@ void apply_line(Bits* target, int64_t stride, const Word* cells, int64_t count, 
     for (int k = 0; k < taken * kPerUnit; ++k) after[k] = updated(before[k], cells[i + k]);
     for (int unit = 0; unit < taken; ++unit, i += kPerUnit) {
       if (swap_unit(units + unit, before + unit * kPerUnit, after + unit * kPerUnit)) continue;
+#pragma GCC unroll 1
       for (int k = 0; k < kPerUnit; ++k) apply_one(i + k);
     }
   }
@@ -129,13 +130,21 @@ class TileWorker {
       }
     };
     algebra_.with_rule([&](auto rule) {
-      if (stride == 1 && algebra_.cells_are_bits()) {
-        return vectorized(
+      constexpr Rule kRule = decltype(rule)::kRule;
+      if constexpr (kRule == Rule::kHighest || kRule == Rule::kFloatSum) {
+        if (!algebra_.cells_are_bits()) {
+          return add_lines(rule, [stride, algebra = algebra_](const Bits* from, int64_t i) {
+            return algebra.encode(Word{from[i * stride]});
+          });
+        }
+      }
+      if constexpr (kRule != Rule::kHighest) {
+        if (stride != 1)
+          return add_lines(rule,
+                           [=](const Bits* from, int64_t i) { return Word{from[i * stride]}; });
+        vectorized(
             [=] { add_lines(rule, [](const Bits* from, int64_t i) { return Word{from[i]}; }); });
       }
-      add_lines(rule, [stride, algebra = algebra_](const Bits* from, int64_t i) {
-        return algebra.encode(Word{from[i * stride]});
-      });
     });
   }
 
@@ -143,7 +152,8 @@ class TileWorker {
     const int64_t stride = space_.target_stride();
     if (algebra_.cells_are_bits()) {
       return algebra_.with_rule([&](auto rule) {
-        apply_line(first, stride, cells, count, [=](Word a, Word b) { return rule(a, b); });
+        if constexpr (decltype(rule)::kRule != Rule::kHighest)
+          apply_line(first, stride, cells, count, [=](Word a, Word b) { return rule(a, b); });
       });
     }
     apply_line(first, stride, cells, count,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/primitives/row_io.h"
+#include "cpu/primitives/simd.h"
 
 namespace torch_tileops::cpu {
 
@@ -51,7 +52,7 @@ void list_run(const Scatter& call, int64_t first, int count, ListedMessage<Value
 }
 
 template <class Value>
-const ListedMessage<Value>* list_messages(const Scatter& call, Context& context) {
+TILEOPS_SHARED const ListedMessage<Value>* list_messages(const Scatter& call, Context& context) {
   const int64_t length = call.layout.length();
   auto* list = context.allocate<ListedMessage<Value>>(length);
   const int workers = workers_for(length, context);

@@ -35,7 +35,8 @@ __attribute__((target("f16c"))) int convert_vectors(Float16* to, const float* fr
 #endif
 
 template <class To, class From>
-void copy_converted(To* to, int64_t to_stride, const From* from, int64_t from_stride, int width) {
+TILEOPS_SHARED void copy_converted(To* to, int64_t to_stride, const From* from, int64_t from_stride,
+                                   int width) {
   if (to_stride == 1 && from_stride == 1) {
     const int done = uses_avx2() ? convert_vectors(to, from, width) : 0;
     return vectorized([=] {
@@ -45,7 +46,52 @@ void copy_converted(To* to, int64_t to_stride, const From* from, int64_t from_st
   for (int i = 0; i < width; ++i) to[i * to_stride] = convert<To>(from[i * from_stride]);
 }
 
+// Calls visit(first value, its number in the block, width, stride) for rows as long as can be.
+template <class Value, class Visit>
+void for_each_row_of(const Buffer& values, Block block, Visit visit) {
+  if (block.is_dense()) block = {block.offset, 1, 0, block.count * block.width, 1};
+  if (block.width == 1) block = {block.offset, 1, 0, block.count, block.stride};
+  values.typed_for<Value>([&](auto typed) {
+    if constexpr (sizeof(*typed.data) <= sizeof(Value)) {
+      for (int64_t row = 0; row < block.count; ++row)
+        visit(typed.data + block.offset + row * block.stride, row * block.width, block.width,
+              block.row_stride);
+    }
+  });
+}
+
 }  // namespace
+
+template <class Value>
+void convert_values(const Buffer& values, Block block, Value* to) {
+  for_each_row_of<Value>(values, block,
+                         [=](const auto* in, int64_t first, int width, int64_t stride) {
+                           constexpr int kWidthWorthACall = 8;
+                           if (stride == 1 && width >= kWidthWorthACall)
+                             return copy_converted(to + first, 1, in, 1, width);
+                           for (int i = 0; i < width; ++i)
+                             to[first + i] = convert<Value>(in[i * stride]);
+                         });
+}
+
+template <class Value>
+void encode_values(const Buffer& values, Block block, Extreme<Value> reducer,
+                   tileops::BitsOf<Value>* cells) {
+  for_each_row_of<Value>(
+      values, block, [=](const auto* in, int64_t first, int width, int64_t stride) {
+        const auto encode = [=, out = cells + first](const auto* from, int64_t gap) {
+          for (int i = 0; i < width; ++i) out[i] = reducer.encode(convert<Value>(from[i * gap]));
+        };
+        if (stride != 1) return encode(in, stride);
+        if constexpr (std::is_same_v<decltype(in), const Float16*>) {
+          float widened[kMaxPiece];
+          copy_converted(widened, 1, in, 1, width);
+          vectorized([=, &widened] { encode(widened, 1); });
+        } else {
+          vectorized([=] { encode(in, 1); });
+        }
+      });
+}
 
 template <class Value>
 void convert_row(const Buffer& from, int64_t offset, int64_t stride, int width, Value* to) {
@@ -55,10 +101,21 @@ void convert_row(const Buffer& from, int64_t offset, int64_t stride, int width, 
 
 template <class Value>
 void write_row(const Value* from, const Buffer& to, int64_t offset, int64_t stride, int width) {
-  to.typed_for<Value>(
-      [&](auto typed) { copy_converted(typed.data + offset, stride, from, 1, width); });
+  to.typed_for<Value>([&](auto typed) {
+    using Element = std::remove_pointer_t<decltype(typed.data)>;
+    if constexpr (std::is_integral_v<Element> == std::is_integral_v<Value>)
+      copy_converted(typed.data + offset, stride, from, 1, width);
+  });
 }
 
+template void convert_values(const Buffer&, Block, float*);
+template void convert_values(const Buffer&, Block, double*);
+template void convert_values(const Buffer&, Block, std::int32_t*);
+template void convert_values(const Buffer&, Block, int64_t*);
+template void encode_values(const Buffer&, Block, Extreme<float>, uint32_t*);
+template void encode_values(const Buffer&, Block, Extreme<double>, uint64_t*);
+template void encode_values(const Buffer&, Block, Extreme<std::int32_t>, uint32_t*);
+template void encode_values(const Buffer&, Block, Extreme<int64_t>, uint64_t*);
 template void convert_row(const Buffer&, int64_t, int64_t, int, float*);
 template void convert_row(const Buffer&, int64_t, int64_t, int, double*);
 template void convert_row(const Buffer&, int64_t, int64_t, int, int64_t*);

@@ -1,6 +1,7 @@
 // Pieces of rows of any type and stride, as dense arrays of float, double or int64.
 #pragma once
 
+#include "core/reducers.h"
 #include "cpu/primitives/runs.h"
 
 namespace torch_tileops::cpu {
@@ -14,15 +15,17 @@ struct RowPiece {
   const int64_t* stride;  // by operand
 };
 
+inline constexpr int64_t kNoStrides[kOperands] = {};
+inline constexpr RowPiece kScalarPiece = {0, 1, kNoStrides};
+
 template <class Visit>
 void for_each_piece(const Layout& layout, Visit visit) {
-  static constexpr int64_t kNoStrides[kOperands] = {};
-  if (layout.inner.rank() == 0) return visit(RowPiece{0, 1, kNoStrides});
-  const Axis& last = layout.axes[layout.inner.end - 1];
-  for (int64_t line = 0; line < layout.inner.size.value(); line += last.size.value()) {
-    for (int64_t column = 0; column < last.size.value(); column += kMaxPiece) {
-      const auto width = static_cast<int>(std::min<int64_t>(last.size.value() - column, kMaxPiece));
-      visit(RowPiece{line + column, width, last.stride});
+  const Axis* last = layout.inner.rank() > 0 ? &layout.axes[layout.inner.end - 1] : nullptr;
+  const int64_t length = last != nullptr ? last->size.value() : 1;
+  for (int64_t first = 0; first < layout.inner.size.value(); first += length) {
+    for (int64_t column = 0; column < length; column += kMaxPiece) {
+      const auto width = static_cast<int>(std::min<int64_t>(length - column, kMaxPiece));
+      visit(RowPiece{first + column, width, last != nullptr ? last->stride : kNoStrides});
     }
   }
 }
@@ -30,8 +33,33 @@ void for_each_piece(const Layout& layout, Visit visit) {
 template <class Value>
 void convert_row(const Buffer& from, int64_t offset, int64_t stride, int width, Value* to);
 
+// Floats go to a buffer of floats, and integers to one of integers.
 template <class Value>
 void write_row(const Value* from, const Buffer& to, int64_t offset, int64_t stride, int width);
+
+// `count` rows of `width` elements.
+struct Block {
+  int64_t offset;
+  int count;
+  int64_t stride;
+  int width;
+  int64_t row_stride;
+
+  bool is_dense() const { return stride == width && (width == 1 || row_stride == 1); }
+};
+
+// Turns a block of at most kMaxPiece values into dense cells.
+template <class Value>
+void encode_values(const Buffer& values, Block block, Extreme<Value> reducer,
+                   tileops::BitsOf<Value>* cells);
+template <class Value>
+void convert_values(const Buffer& values, Block block, Value* to);
+
+template <class Value, bool kMultiplies, class Cell>
+void encode_values(const Buffer& values, Block block, Arithmetic<Value, kMultiplies> /*reducer*/,
+                   Cell* cells) {
+  convert_values(values, block, reinterpret_cast<Value*>(cells));  // They differ in sign at most.
+}
 
 // Whether its elements need no conversion.
 template <class Value>

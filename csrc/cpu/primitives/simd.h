@@ -15,6 +15,14 @@
 #define TILEOPS_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+// Keeps a function out of the loops that vectorized() copies. It is then compiled once, and not
+// twice for every loop that calls it.
+#if defined(__clang__)
+#define TILEOPS_SHARED __attribute__((noinline))
+#else
+#define TILEOPS_SHARED __attribute__((noinline, noclone))
+#endif
+
 namespace torch_tileops::cpu {
 
 #if defined(__x86_64__)

@@ -31,7 +31,8 @@ bool is_streak(const Row* rows) {
 }
 
 template <class Reducer, int kWidth, class Values>
-void add_streak(typename Reducer::Wide::Cell* cells, Values values, std::ptrdiff_t first) {
+void add_streak(typename Reducer::Wide::Cell* __restrict cells, Values values,
+                std::ptrdiff_t first) {
   using Wide = typename Reducer::Wide;
   constexpr int kLanes = 8 * kWidth;
   typename Wide::Cell lanes[kLanes];

@@ -35,9 +35,10 @@ void normalize_rows(const Normalize& call, const Layout& layout, Range rows) {
     for_each_run(layout, steps, kMaxRun, [&](int64_t step, int count) {
       decode_target_offsets(layout, {{outer, step, 0}, count}, offsets);
       for (int i = 0; i < count; ++i) {
-        for_each_piece(layout, [&](const RowPiece& piece) {
+        const auto visit = [&](const RowPiece& piece) {
           normalize_piece({outer, step + i, piece.first_column}, piece, offsets[i]);
-        });
+        };
+        layout.inner.rank() == 0 ? visit(kScalarPiece) : for_each_piece(layout, visit);
       }
     });
   });

@@ -8,7 +8,7 @@ namespace torch_tileops::cpu {
 
 class DecodedRun {
  public:
-  void read(const Layout& layout, Run run, Range window) {
+  TILEOPS_SHARED void read(const Layout& layout, Run run, Range window) {
     const int64_t offset = layout.offset(kIndex, run.first);
     if (layout.part_count == 1 && layout.length() == run.count && offset == offset_) return;
     offset_ = offset;

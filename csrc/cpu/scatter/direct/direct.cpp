@@ -46,12 +46,13 @@ class DirectWorker {
       add_run({{planes.begin, step, 0}, entries}, count, cells);
     });
     if constexpr (std::is_floating_point_v<Cell>) {
-      spills_.give_back();
+      if (counts_additions()) spills_.give_back();
       for (int i = 0; i < count; ++i) finish(planes.begin + i, cells + i * pitch_);
     }
   }
 
  private:
+  using Scalars = std::integral_constant<int, 1>;  // as a width
   static constexpr bool kSumsFloats = std::is_same_v<Reducer, Sum<float>>;
 
   bool counts_additions() const {
@@ -70,7 +71,11 @@ class DirectWorker {
                         : add(places, EveryEntry{}, values[i], cells + i * pitch_);
       }
     };
-    spills_.add_counted(run_.rows, run_.count, add_places);
+    if constexpr (kSumsFloats) {
+      spills_.add_counted(run_.rows, run_.count, add_places);
+    } else {
+      add_places({0, run_.count});
+    }
   }
 
   const Cell* dense_cells(Run run, Cell* staged) const {
@@ -109,7 +114,7 @@ class DirectWorker {
         for (int i = 0; i < width; ++i) row[i] = Reducer::combine(row[i], from[i]);
       };
       int place = places.begin;
-      if (width == 1 && run_.is_streaky) {
+      if (std::is_same_v<decltype(width), Scalars> && run_.is_streaky) {
         for (; place + kStreak <= count; place += kStreak) {
           if (is_streak(rows + place) && entries[place + kStreak - 1] - entries[place] < kStreak) {
             auto total = Reducer::widen(cells[rows[place]]);
@@ -137,7 +142,7 @@ class DirectWorker {
 
   template <class Visit>
   void with_width(Visit visit) const {
-    if (shape_.width == 1) return visit(std::integral_constant<int, 1>{});
+    if (shape_.width == 1) return visit(Scalars{});
     if (shape_.width == 2) return visit(std::integral_constant<int, 2>{});
     visit(shape_.width);
   }
@@ -174,7 +179,7 @@ class DirectWorker {
 };
 
 template <class Reducer>
-bool reduce_with(const Scatter& call, const DirectShape& shape, Context& context) {
+bool reduce_planes(const Scatter& call, const DirectShape& shape, Context& context) {
   using Cell = typename Reducer::Cell;
   const Layout& layout = call.layout;
   const int workers = shape.teams * shape.windows;
@@ -207,8 +212,8 @@ Outcome reduce_directly(const Scatter& call, Context& context) {
             using Reducer = decltype(reducer);
             if constexpr (Reducer::kCellIsValue) {
               return width_of(call.target.type) == 8
-                         ? reduce_with<typename Reducer::Wide>(call, shape, context)
-                         : reduce_with<Reducer>(call, shape, context);
+                         ? reduce_planes<typename Reducer::Wide>(call, shape, context)
+                         : reduce_planes<Reducer>(call, shape, context);
             }
             return false;  // never chosen
           })};

@@ -8,6 +8,7 @@
 
 #include "core/accuracy.h"
 #include "core/range.h"
+#include "cpu/primitives/simd.h"
 
 namespace torch_tileops::cpu {
 
@@ -19,7 +20,7 @@ class Spills {
     while (rows >> shift_ > kMaxCounts && int64_t{width} << shift_ < kMaxCellsPerCount) ++shift_;
   }
 
-  void begin(float* cells, int planes) {
+  TILEOPS_SHARED void begin(float* cells, int planes) {
     cells_ = cells;
     planes_ = planes;
     counts_.assign((rows_ >> shift_) + 1, 0);
@@ -41,7 +42,7 @@ class Spills {
     }
   }
 
-  void give_back() {
+  TILEOPS_SHARED void give_back() {
     for (auto& [group, sums] : sums_) {
       for_each_cell(group, sums,
                     [](float& cell, double sum) { cell = static_cast<float>(sum + cell); });
@@ -53,7 +54,7 @@ class Spills {
   static constexpr int64_t kMaxCounts = 1 << 16;
   static constexpr int64_t kMaxCellsPerCount = 16;
 
-  void spill(uint32_t group) {
+  TILEOPS_SHARED void spill(uint32_t group) {
     counts_[group] = 0;
     for_each_cell(group, sums_[group], [](float& cell, double& sum) {
       sum += cell;

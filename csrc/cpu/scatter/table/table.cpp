@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "cpu/primitives/decode.h"
+#include "cpu/scatter/table/run_reader.h"
 #include "cpu/scatter/table/update.h"
 #include "cpu/scatter/table/writer.h"
 
@@ -18,126 +18,74 @@ class TableWorker {
   using Total = typename Wide::Cell;
 
   TableWorker(const Scatter& call, const TableShape& shape, Reducer reducer)
-      : call_(call), layout_(call.layout), shape_(shape), reducer_(reducer) {}
+      : call_(call), shape_(shape), reducer_(reducer), reader_(call, shape) {}
 
-  bool met_bad_index() const { return met_bad_index_; }
+  bool met_bad_index() const { return reader_.met_bad_index(); }
 
   void reduce(const Job& job, Range steps, Total* table) {
     std::fill_n(table, shape_.cells(), Wide::identity());
-    const int width = static_cast<int>(job.elements.size());
-    const int64_t longest = std::min<int64_t>(kMaxRun, kStagedCells / width);
-    for_each_run(layout_, steps, longest, [&](int64_t step, int count) {
-      staged_offset_ = -1;
-      next_ = look_ahead(shape_.point(job, step + count, 0));
-      for (int64_t column = 0; column < job.columns.size(); ++column) {
-        const Run run = {shape_.point(job, step, column), count};
-        add_run(job, run, table + column * shape_.column_cells());
-      }
-    });
+    staged_offset_ = -1;
+    reader_.for_each_run(job, steps,
+                         [this, table](const ReadRun& run) { add(run, table + run.first_cell); });
   }
 
  private:
-  static constexpr int kStagedCells = kMaxPiece;
+  using Cells = ReducerOfCells<Reducer>;
 
-  // The first part of the index, and the values or else the last part.
-  Lookahead look_ahead(Point next) const {
-    Lookahead ahead = {};
-    ahead.fetches_cells = shape_.cells() > kCachedTableCells;
-    const auto follow = [&](int stream, int operand, const Buffer& buffer) {
-      const int width = width_of(buffer.type);
-      ahead.start[stream] = buffer.as<const char>() + layout_.offset(operand, next) * width;
-      ahead.entry_bytes[stream] = layout_.step_axis().stride[operand] * width;
-    };
-    const int last = layout_.part_count - 1;
-    follow(0, kIndex, layout_.parts[0].values);
-    call_.values.data != nullptr ? follow(1, kValues, call_.values)
-                                 : follow(1, kIndex + last, layout_.parts[last].values);
-    return ahead;
+  void add(const ReadRun& run, Total* table) {
+    const Block& block = run.values;
+    const bool are_cells = Reducer::kCellIsValue && holds<Cell>(call_.values);
+    if constexpr (std::is_same_v<Reducer, Sum<std::int32_t>>) {
+      if (call_.values.data == nullptr) return add_scalars(run, Ones{}, table);
+    }
+    const bool is_wide = shape_.width > kMaxNarrowWidth;
+    const bool is_in_place = are_cells && (is_wide ? block.row_stride == 1 : block.is_dense());
+    const Cell* cells = is_in_place ? call_.values.as<const Cell>() + block.offset : staged(block);
+    if (shape_.width == 1) return add_scalars(run, cells, table);
+    const auto* rows = static_cast<const uint32_t*>(run.rows);
+    if (is_wide) {
+      return update_wide<Cells>(table, shape_.width, rows, static_cast<uint32_t>(shape_.rows),
+                                cells, is_in_place ? block.stride : block.width, block.width,
+                                block.count);
+    }
+    if (block.width == 2) add_narrow<2>(run, rows, cells, table);
+    if (block.width == 3) add_narrow<3>(run, rows, cells, table);
+    if (block.width == 4) add_narrow<4>(run, rows, cells, table);
   }
 
-  void add_run(const Job& job, Run run, Total* table) {
-    const int width = static_cast<int>(job.elements.size());
-    const Block block = {layout_.offset(kValues, run.first), run.count,
-                         layout_.step_axis().stride[kValues], width,
-                         shape_.all.row_stride(kValues)};
-    if (shape_.width == 1) {
-      return with_rows(job, run, [&](const auto* rows) { add_scalars(block, rows, table); });
-    }
-    const uint32_t* rows = staged_rows(job, run);
-    if (shape_.width > kMaxNarrowWidth) {
-      const bool is_in_place = values_are_cells() && block.row_stride == 1;
-      return update_wide<Reducer>(table, shape_.width, rows, static_cast<uint32_t>(shape_.rows),
-                                  is_in_place ? cells_at(block) : staged_cells(block),
-                                  is_in_place ? block.stride : width, width, run.count);
-    }
-    const Cell* cells = dense_cells(block);
-    vectorized([&] {
-      if (width == 2) add_narrow<2>(table, rows, cells, run.count);
-      if (width == 3) add_narrow<3>(table, rows, cells, run.count);
-      if (width == 4) add_narrow<4>(table, rows, cells, run.count);
+  template <class Values>
+  void add_scalars(const ReadRun& run, Values values, Total* table) const {
+    with_bits_in<uint32_t>(run.index_width, [&](auto bits) {
+      add_narrow<1>(run, static_cast<const decltype(bits)*>(run.rows), values, table);
     });
   }
 
-  template <class Row>
-  void add_scalars(const Block& block, const Row* rows, Total* table) {
-    if constexpr (std::is_same_v<Reducer, Sum<std::int32_t>>) {
-      if (call_.values.data == nullptr) return add_narrow<1>(table, rows, Ones{}, block.count);
-    }
-    const Cell* cells = dense_cells(block);
-    vectorized([&] { add_narrow<1>(table, rows, cells, block.count); });
-  }
-
   template <int kWidth, class Row, class Values>
-  void add_narrow(Total* table, const Row* rows, Values values, int count) const {
+  void add_narrow(const ReadRun& run, const Row* rows, Values values, Total* table) const {
+    const int count = run.values.count;
+    if (run.is_streaky)
+      return update_by_streaks<Cells, kWidth>(table, shape_.copies, rows, values, count);
     if (shape_.copies == 1)
-      return update_narrow<Reducer, 1, kWidth>(table, rows, values, count, next_);
-    update_narrow<Reducer, kCopies, kWidth>(table, rows, values, count, next_);
-  }
-
-  // Calls visit(rows). A narrow index that is all in range serves as it stands.
-  template <class Visit>
-  void with_rows(const Job& job, Run run, Visit visit) {
-    const Buffer& index = layout_.parts[0].values;
-    const int width = width_of(index.type);
-    const bool is_plain = layout_.part_count == 1 && layout_.step_axis().stride[kIndex] == 1 &&
-                          shape_.rows == layout_.bins.value() && width <= 4;
-    if (!is_plain || !is_in_range(layout_, run)) return visit(staged_rows(job, run));
-    const int64_t offset = layout_.offset(kIndex, run.first);
-    if (width == 1) return visit(index.as<const std::uint8_t>() + offset);
-    if (width == 2) return visit(index.as<const std::uint16_t>() + offset);
-    visit(index.as<const uint32_t>() + offset);
-  }
-
-  const uint32_t* staged_rows(const Job& job, Run run) {
-    met_bad_index_ |=
-        decode_rows(layout_, run, job.bins, static_cast<uint32_t>(shape_.rows), rows_);
-    return rows_;
-  }
-
-  bool values_are_cells() const { return Reducer::kCellIsValue && holds<Cell>(call_.values); }
-  const Cell* cells_at(const Block& block) const {
-    return call_.values.as<const Cell>() + block.offset;
-  }
-  const Cell* dense_cells(const Block& block) {
-    return values_are_cells() && block.is_dense() ? cells_at(block) : staged_cells(block);
+      return update_narrow<Cells, 1, kWidth>(table, rows, values, count, run.next);
+    update_narrow<Cells, kCopies, kWidth>(table, rows, values, count, run.next);
   }
 
   // Values that are broadcast over the columns are encoded once per run.
-  const Cell* staged_cells(const Block& block) {
-    if (block.offset != staged_offset_) encode_values(call_.values, block, reducer_, cells_);
+  const Cell* staged(const Block& block) {
+    if (block.offset != staged_offset_ || block.count != staged_count_)
+      encode_values(call_.values, block, reducer_, cells_);
     staged_offset_ = block.offset;
+    staged_count_ = block.count;
     return cells_;
   }
 
   const Scatter& call_;
-  const Layout& layout_;
   const TableShape& shape_;
   Reducer reducer_;
-  bool met_bad_index_ = false;
+  RunReader reader_;
   int64_t staged_offset_ = -1;
-  Lookahead next_ = {};
-  uint32_t rows_[kMaxRun];
-  Cell cells_[kStagedCells];
+  int staged_count_ = 0;
+  Cell cells_[kMaxPiece];
 };
 
 template <class Reducer>

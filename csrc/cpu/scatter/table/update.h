@@ -7,7 +7,7 @@
 
 #include "cpu/primitives/simd.h"
 #include "cpu/primitives/streaks.h"
-#include "cpu/scatter/table/table.h"
+#include "cpu/scatter/table/run_reader.h"
 
 namespace torch_tileops::cpu {
 
@@ -16,38 +16,47 @@ struct Ones {
   int operator[](std::ptrdiff_t /*entry*/) const { return 1; }
 };
 
-// Memory that the next run will read. Decoding takes it in bursts, with nothing to do while it
-// waits, so the loop over this run asks for it.
-struct Lookahead {
-  const char* start[2];
-  std::ptrdiff_t entry_bytes[2];
-  bool fetches_cells;  // Whether the table is too large for the cache, too.
-};
+// Extremes of one width share these loops, since their cells are keys alike.
+template <class Reducer>
+using ReducerOfCells =
+    std::conditional_t<Reducer::kCellIsValue, Reducer, Extreme<typename Reducer::Cell>>;
+
+template <class Reducer, int kWidth, class Values>
+__attribute__((always_inline)) inline void add_entry(typename Reducer::Wide::Cell* __restrict cells,
+                                                     Values values, std::ptrdiff_t entry) {
+  typename Reducer::Wide::Cell combined[kWidth];
+  for (int i = 0; i < kWidth; ++i) {
+    combined[i] = Reducer::Wide::combine(cells[i], Reducer::widen(values[entry * kWidth + i]));
+  }
+  // Few values set a record, and a branch that is never taken costs less than a store.
+  if constexpr (kWidth == 1 && !Reducer::kCellIsValue) {
+    if (__builtin_expect(Reducer::widen(values[entry]) <= cells[0], true)) return;
+  }
+  for (int i = 0; i < kWidth; ++i) cells[i] = combined[i];
+}
 
 // `table` is [row, copy, width], and `values` is dense.
 template <class Reducer, int kTableCopies, int kWidth, class Row, class Values>
-void update_narrow(typename Reducer::Wide::Cell* __restrict table, const Row* __restrict rows,
-                   Values values, std::ptrdiff_t count, Lookahead next) {
+void update_one_by_one(typename Reducer::Wide::Cell* __restrict table, const Row* __restrict rows,
+                       Values values, std::ptrdiff_t count, Lookahead next) {
   const auto update = [&](std::size_t row, int copy, std::ptrdiff_t entry) {
-    auto* cells = table + (row * kTableCopies + copy % kTableCopies) * kWidth;
-    typename Reducer::Wide::Cell combined[kWidth];
-    for (int i = 0; i < kWidth; ++i) {
-      combined[i] = Reducer::Wide::combine(cells[i], Reducer::widen(values[entry * kWidth + i]));
-    }
-    // Few values set a record, and a branch that is never taken costs less than a store.
-    if constexpr (kWidth == 1 && !Reducer::kCellIsValue) {
-      if (__builtin_expect(Reducer::widen(values[entry]) <= cells[0], true)) return;
-    }
-    for (int i = 0; i < kWidth; ++i) cells[i] = combined[i];
+    add_entry<Reducer, kWidth>(table + (row * kTableCopies + copy % kTableCopies) * kWidth, values,
+                               entry);
   };
-  const bool fetches_cells = kTableCopies == 1 && next.fetches_cells;
   const auto fetch_cells = [&](std::ptrdiff_t entry) {
     __builtin_prefetch(table + std::size_t{rows[entry]} * kWidth);
   };
-  // kCopies entries.
-  const auto update_some = [&](std::ptrdiff_t entry, auto fetches) {
+  const std::ptrdiff_t fetched = kTableCopies == 1 && next.fetches_cells ? count : 0;
+  for (int i = 0; i < std::min<std::ptrdiff_t>(kCellsAhead, fetched); ++i) fetch_cells(i);
+
+  std::ptrdiff_t entry = 0;
+  for (; entry + kCopies <= count; entry += kCopies) {
     __builtin_prefetch(next.start[0] + entry * next.entry_bytes[0]);
     __builtin_prefetch(next.start[1] + entry * next.entry_bytes[1]);
+    if (__builtin_expect(entry + kCellsAhead + kCopies <= fetched, false)) {
+#pragma GCC unroll 8
+      for (int copy = 0; copy < kCopies; ++copy) fetch_cells(entry + copy + kCellsAhead);
+    }
     // All rows first, and in scalar registers: then no load waits to learn where a store goes.
     std::size_t ahead[kCopies];
 #pragma GCC unroll 8
@@ -57,37 +66,56 @@ void update_narrow(typename Reducer::Wide::Cell* __restrict table, const Row* __
       ahead[copy] = row;
     }
 #pragma GCC unroll 8
-    for (int copy = 0; copy < kCopies; ++copy) {
-      if constexpr (fetches) fetch_cells(entry + copy + kCellsAhead);
-      update(ahead[copy], copy, entry + copy);
-    }
-  };
-
-  std::ptrdiff_t entry = 0;
-  if (has_streaks(rows, count)) {
-    for (; entry + kStreak <= count; entry += kStreak) {
-      if (is_streak(rows + entry)) {
-        auto* cells = table + std::size_t{rows[entry]} * kTableCopies * kWidth;
-        add_streak<Reducer, kWidth>(cells, values, entry * kWidth);
-      } else {
-        for (int i = 0; i < kStreak; ++i) update(rows[entry + i], i, entry + i);
-      }
-    }
-  } else if (fetches_cells) {
-    for (int i = 0; i < std::min<std::ptrdiff_t>(kCellsAhead, count); ++i) fetch_cells(i);
-    for (; entry + kCellsAhead + kCopies <= count; entry += kCopies)
-      update_some(entry, std::true_type{});
+    for (int copy = 0; copy < kCopies; ++copy) update(ahead[copy], copy, entry + copy);
   }
-  for (; entry + kCopies <= count; entry += kCopies) update_some(entry, std::false_type{});
+#pragma GCC unroll 1
   for (; entry < count; ++entry) update(rows[entry], 0, entry);
+}
+
+template <class Reducer, int kTableCopies, int kWidth, class Row, class Values>
+TILEOPS_SHARED void update_narrow(typename Reducer::Wide::Cell* table, const Row* rows,
+                                  Values values, std::ptrdiff_t count, const Lookahead& next) {
+  const auto update = [=, &next] {
+    update_one_by_one<Reducer, kTableCopies, kWidth>(table, rows, values, count, next);
+  };
+  if constexpr (kWidth == 1 && std::is_integral_v<typename Reducer::Cell>) {
+    update();  // AVX2 has nothing for it.
+  } else {
+    vectorized(update);
+  }
+}
+
+template <class Reducer, int kWidth, class Row, class Values>
+void update_stretches(typename Reducer::Wide::Cell* __restrict table, int copy_shift,
+                      const Row* __restrict rows, Values values, std::ptrdiff_t count) {
+  const auto cells_of = [=](std::ptrdiff_t entry, int copy) {
+    return table + ((std::size_t{rows[entry]} << copy_shift) + copy) * kWidth;
+  };
+  const int last_copy = (1 << copy_shift) - 1;
+  for (std::ptrdiff_t first = 0; first < count; first += kStreak) {
+    for (; first + kStreak <= count && is_streak(rows + first); first += kStreak)
+      add_streak<Reducer, kWidth>(cells_of(first, 0), values, first * kWidth);
+#pragma GCC unroll 1
+    for (std::ptrdiff_t entry = first; entry < std::min(first + kStreak, count); ++entry)
+      add_entry<Reducer, kWidth>(cells_of(entry, entry & last_copy), values, entry);
+  }
+}
+
+// Like update_narrow(), for a run that has_streaks().
+template <class Reducer, int kWidth, class Row, class Values>
+TILEOPS_SHARED void update_by_streaks(typename Reducer::Wide::Cell* table, std::size_t copies,
+                                      const Row* rows, Values values, std::ptrdiff_t count) {
+  vectorized([=] {
+    update_stretches<Reducer, kWidth>(table, __builtin_ctzll(copies), rows, values, count);
+  });
 }
 
 // `table` is [row, table_width]. Entries of row `spare` are passed over.
 template <class Reducer>
-void update_wide(typename Reducer::Wide::Cell* table, std::ptrdiff_t table_width,
-                 const std::uint32_t* rows, std::uint32_t spare,
-                 const typename Reducer::Cell* values, std::ptrdiff_t stride, int width,
-                 int count) {
+TILEOPS_SHARED void update_wide(typename Reducer::Wide::Cell* table, std::ptrdiff_t table_width,
+                                const std::uint32_t* rows, std::uint32_t spare,
+                                const typename Reducer::Cell* values, std::ptrdiff_t stride,
+                                int width, int count) {
   vectorized([=] {
     for (std::ptrdiff_t entry = 0; entry < count; ++entry) {
       if (rows[entry] == spare) continue;

@@ -18,7 +18,8 @@ class TableWriter {
 
   // Merges `count` tables, `stride` cells apart, into the first and then into the target, over some
   // of the job's rows.
-  void finish(const Job& job, Range rows, Total* tables, int count, int64_t stride) const {
+  TILEOPS_SHARED void finish(const Job& job, Range rows, Total* tables, int count,
+                             int64_t stride) const {
     const int64_t row_cells = shape_.copies * shape_.width;
     for (int64_t column = 0; column < job.columns.size(); ++column) {
       Total* cells = tables + column * shape_.column_cells() + rows.begin * row_cells;

@@ -1,0 +1,62 @@
+#include "cpu/scatter/table/run_reader.h"
+
+#include "cpu/primitives/decode.h"
+#include "cpu/primitives/streaks.h"
+
+namespace torch_tileops::cpu {
+
+void RunReader::for_each_run(const Job& job, Range steps,
+                             const std::function<void(const ReadRun&)>& visit) {
+  const int width = static_cast<int>(job.elements.size());
+  const int64_t longest = std::min<int64_t>(kMaxRun, kMaxPiece / width);
+  ReadRun read;
+  cpu::for_each_run(layout_, steps, longest, [&](int64_t step, int count) {
+    read.next = look_ahead(shape_.point(job, step + count, 0));
+    for (int64_t column = 0; column < job.columns.size(); ++column) {
+      const Run run = {shape_.point(job, step, column), count};
+      read.first_cell = column * shape_.column_cells();
+      read.values = {layout_.offset(kValues, run.first), count, layout_.step_axis().stride[kValues],
+                     width, shape_.all.row_stride(kValues)};
+      read_index(job, run, read);
+      visit(read);
+    }
+  });
+}
+
+// The first part of the index, and the values or else the last part.
+Lookahead RunReader::look_ahead(Point next) const {
+  Lookahead ahead = {};
+  ahead.fetches_cells = shape_.cells() > kCachedTableCells;
+  const auto follow = [&](int stream, int operand, const Buffer& buffer) {
+    const int width = width_of(buffer.type);
+    ahead.start[stream] = buffer.as<const char>() + layout_.offset(operand, next) * width;
+    ahead.entry_bytes[stream] = layout_.step_axis().stride[operand] * width;
+  };
+  const int last = layout_.part_count - 1;
+  follow(0, kIndex, layout_.parts[0].values);
+  call_.values.data != nullptr ? follow(1, kValues, call_.values)
+                               : follow(1, kIndex + last, layout_.parts[last].values);
+  return ahead;
+}
+
+void RunReader::read_index(const Job& job, Run run, ReadRun& read) {
+  const Buffer& index = layout_.parts[0].values;
+  const int width = width_of(index.type);
+  const bool is_plain = shape_.width == 1 && layout_.part_count == 1 &&
+                        layout_.step_axis().stride[kIndex] == 1 &&
+                        shape_.rows == layout_.bins.value() && width <= 4;
+  if (is_plain && is_in_range(layout_, run)) {
+    read.rows = index.as<const char>() + layout_.offset(kIndex, run.first) * width;
+    read.index_width = width;
+  } else {
+    met_bad_index_ |=
+        decode_rows(layout_, run, job.bins, static_cast<uint32_t>(shape_.rows), rows_);
+    read.rows = rows_;
+    read.index_width = sizeof(*rows_);
+  }
+  read.is_streaky = with_bits_in<uint32_t>(read.index_width, [&](auto bits) {
+    return has_streaks(static_cast<const decltype(bits)*>(read.rows), run.count);
+  });
+}
+
+}  // namespace torch_tileops::cpu

@@ -1,0 +1,49 @@
+// Goes through a job's entries, and reads their index. It knows no reducer, so all share its code.
+#pragma once
+
+#include <functional>
+
+#include "cpu/primitives/row_io.h"
+#include "cpu/scatter/table/table.h"
+
+namespace torch_tileops::cpu {
+
+// Memory that the next run will read. Decoding takes it in bursts, with nothing to do while it
+// waits, so the loop over this run asks for it.
+struct Lookahead {
+  const char* start[2];
+  std::ptrdiff_t entry_bytes[2];
+  bool fetches_cells;  // Whether the table is too large for the cache, too.
+};
+
+// A run of one column, as the inner loops take it.
+struct ReadRun {
+  int64_t first_cell;  // of its column in the table
+  Block values;
+  // Scalars whose index is all in range get that as it stands. Otherwise these have 4 bytes.
+  const void* rows;
+  int index_width;
+  bool is_streaky;
+  Lookahead next;
+};
+
+class RunReader {
+ public:
+  RunReader(const Scatter& call, const TableShape& shape)
+      : call_(call), layout_(call.layout), shape_(shape) {}
+
+  bool met_bad_index() const { return met_bad_index_; }
+  void for_each_run(const Job& job, Range steps, const std::function<void(const ReadRun&)>& visit);
+
+ private:
+  Lookahead look_ahead(Point next) const;
+  void read_index(const Job& job, Run run, ReadRun& read);
+
+  const Scatter& call_;
+  const Layout& layout_;
+  const TableShape& shape_;
+  bool met_bad_index_ = false;
+  uint32_t rows_[kMaxRun];
+};
+
+}  // namespace torch_tileops::cpu
