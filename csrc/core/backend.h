@@ -84,7 +84,7 @@ class DeferredErrors {
 
 struct Outcome {
   const char* strategy = "";
-  // These stay false where errors are deferred.
+  // What a back end found during the call. One that defers its errors leaves them false.
   bool met_bad_index = false;
   bool met_damaged_plan = false;
 };
@@ -101,10 +101,10 @@ class Backend {
   virtual void normalize(const Normalize& call, Context& context) = 0;
   virtual void dots(const Dots& call, Context& context) = 0;
 
-  // Fills in `groups` for a layout by rows.
+  // Fills in `groups` for a layout that by_rows() has made.
   virtual Outcome group(const Layout& rows, const Groups& groups, bool report_bad_index,
                         Context& context) = 0;
-  // These return a fault, or defer it.
+  // These return what is wrong with the plan or the offsets, or defer it.
   virtual std::optional<BadIndex> check_plan(const PlanCheck& call, Context& context) = 0;
   virtual std::optional<BadIndex> expand(const OffsetExpansion& call, Context& context) = 0;
 

@@ -16,7 +16,7 @@ inline bool multiplies(Reduce reduce) { return reduce == Reduce::kProd || reduce
 // What the target holds before a scatter.
 enum class Initial : std::uint8_t {
   kNothing,   // Empty bins get 0, or 1 in a product.
-  kFallback,  // What empty bins keep.
+  kFallback,  // A value that empty bins keep, and the others overwrite.
   kOperand,   // One more value to reduce.
 };
 
@@ -29,31 +29,32 @@ struct Scatter {
   bool is_deterministic = false;
   const int64_t* counts = nullptr;  // Entries per bin, from bring_counts().
   int64_t count_stride = 0;         // From one bin to the next.
-  // Laid out like the target: an extreme's step, or the totals of kLogSumExp. With those, the
-  // target gets the highest values that they are relative to.
+  // An optional second output, laid out like the target. For max and min it gets the step of the
+  // winning entry. For kLogSumExp it gets sum(exp(value - highest)), and the target gets `highest`.
   void* second = nullptr;
-  Groups groups;  // of a plan
+  Groups groups;  // Those of a plan, if the call has one.
   Messages messages;
   Layout layout;
 
   bool needs_groups() const {
     return second != nullptr || reduce == Reduce::kLogSumExp || messages.exist();
   }
-  // Whether the result depends on more than a bin's combined cell can tell.
+  // Whether the result needs each bin's number of entries: to divide a mean, or to tell an empty
+  // bin from one whose total happens to be the identity.
   bool needs_counts() const {
     if (reduce == Reduce::kMean) return true;
     if (!is_extreme(reduce)) return initial == Initial::kFallback;
     const bool may_equal_identity = !is_float(values.type) && width_of(values.type) >= 4;
     return may_equal_identity && initial != Initial::kOperand;
   }
-  // Whether the entries are so few that a grouping should list only the bins that they reach.
+  // Whether the entries are so few that only the bins which they reach should get a group.
   bool reaches_few_bins() const {
     constexpr int64_t kBinsPerEntry = 8;
     const bool writes_every_bin = second != nullptr || reduce == Reduce::kLogSumExp;
     return !writes_every_bin && !groups.exist() &&
            layout.length() < layout.bins.value() / kBinsPerEntry;
   }
-  // Integers and extremes come out the same in any order.
+  // Only float sums and products depend on the order of the entries.
   bool needs_fixed_order() const {
     return is_deterministic && is_float(target.type) && !is_extreme(reduce);
   }
@@ -68,8 +69,9 @@ struct Normalize {
   Layout layout;
 };
 
-// For each weight, the sum over its row of the values' element times the target's. The layout is by
-// rows, with the weight's own axes as `outer`.
+// The derivative of messages by their weights: for each weight, the dot product of its row in the
+// values and its row in the target. The layout is from by_rows(), with the weight's axes as
+// `outer`.
 struct Dots {
   Buffer values, target, result;
   Messages messages;
@@ -103,16 +105,18 @@ struct Gather {
   int width = 0;
   Bits128 fill = {};  // In the first `width` bytes.
   bool report_bad_index = false;
-  // Laid out like the target. If given, a step gets 0 for the elements that another has won.
+  // For the derivative of max and min: the step that gave each element of the target. If given, a
+  // step gets only the elements that it won, and 0 for the others.
   const int64_t* winners = nullptr;
-  Groups groups;  // of a plan
+  Groups groups;  // Those of a plan, if the call has one.
   Layout layout;
 };
 
-// The layout only walks, over the lanes in row-major order.
+// An entry here is what docs/atomics.md calls a lane. The layout has only walk axes, over the
+// entries in row-major order.
 struct Atomic {
   Operation operation;
-  bool is_ordered = false;  // Whether the lanes must take effect in that order.
+  bool is_ordered = false;  // Whether the entries must take effect in that order.
   void* target = nullptr;
   const void* values = nullptr;
   const void* expected = nullptr;  // of a compare-and-swap
@@ -123,7 +127,7 @@ struct Atomic {
 
 struct TileAtomic {
   Operation operation;
-  bool is_ordered = false;  // Whether each run must give the same bits.
+  bool is_ordered = false;  // Whether repeating the call must give the same bits.
   void* target = nullptr;
   const void* tiles = nullptr;
   TileSpace space;

@@ -71,7 +71,7 @@ struct Located {
   TILEOPS_HOST_DEVICE static State identity() { return {0, ~uint64_t{0}}; }
   TILEOPS_HOST_DEVICE State add(State state, Value value, int64_t step) const {
     const auto key = reducer.encode(value);
-    // Only an integer can have the identity's key.
+    // An integer's key may equal the identity's, and must still win over an empty state.
     const bool wins = (key > state.key) | (std::is_integral_v<V> && state.step == identity().step);
     return {wins ? key : state.key, wins ? static_cast<uint64_t>(step) : state.step};
   }
@@ -104,7 +104,7 @@ struct Exponentials {
   }
   TILEOPS_HOST_DEVICE static State merge(State a, State b) {
     const bool b_is_higher = (b.highest > a.highest) | (b.highest != b.highest);
-    // Equal infinities have no difference.
+    // Subtracting equal infinities would give NaN.
     const V factor = decay<V>(a.highest == b.highest ? 0 : -std::abs(a.highest - b.highest));
     return {b_is_higher ? b.highest : a.highest,
             (b_is_higher ? a.total : b.total) * factor + (b_is_higher ? b.total : a.total)};
@@ -116,7 +116,7 @@ struct Exponentials {
   TILEOPS_HOST_DEVICE Second second(State state) const { return state.total; }
 };
 
-// A State that takes in those of the ladder's chunks.
+// A running total of the states of the ladder's chunks.
 template <class Collector>
 struct Merged {
   typename Collector::State state;
@@ -126,7 +126,7 @@ struct Merged {
   }
 };
 
-// There may be hundreds, which is too many additions for a float32.
+// A group may have hundreds of chunks, which is too many additions for a float32.
 template <>
 struct Merged<Plain<Sum<float>>> {
   double state;
@@ -142,7 +142,7 @@ TILEOPS_HOST_DEVICE Value normalized(Value value, Value highest, Value total, bo
   return is_log ? distance - std::log(total) : decay(distance) / total;
 }
 
-// Calls visit(collector) with the one that serves `call`. Integers and products are all wide.
+// Calls visit(collector) with the one that serves `call`. Integers and products use 64 bits.
 template <class Visit>
 auto with_collector(const Scatter& call, Visit&& visit) {
   const auto with_value = [&](auto value) {

@@ -1,4 +1,4 @@
-// The entries per bin, for a strategy whose cells cannot tell them.
+// Counts the entries of each bin, for the strategies that do not learn that as they reduce.
 #pragma once
 
 #include <utility>
@@ -7,8 +7,8 @@
 
 namespace torch_tileops {
 
-// If the call needs them, gives it its counts, by a scatter of ones on the same back end. Columns
-// that share their index share them.
+// Sets call.counts if the call needs them, by a scatter of ones on the same back end. Columns that
+// share their index share their counts.
 inline void bring_counts(Scatter& call, Backend& backend, Context& context) {
   if (!call.needs_counts()) return;
   Layout& layout = call.layout;
@@ -16,8 +16,8 @@ inline void bring_counts(Scatter& call, Backend& backend, Context& context) {
   const auto make_room = [&cells](const Divisor& size) {
     return std::exchange(cells, cells * size.value());
   };
-  const auto make_room_for = [&](const AxisGroup& group) {
-    for (int number = group.end - 1; number >= group.begin; --number) {
+  const auto make_room_for = [&](const AxisRange& range) {
+    for (int number = range.end - 1; number >= range.begin; --number) {
       Axis& axis = layout.axes[number];
       axis.stride[kCounts] = axis.moves_index() ? make_room(axis.size) : 0;
     }
@@ -35,9 +35,9 @@ inline void bring_counts(Scatter& call, Backend& backend, Context& context) {
   counted.bins = layout.bins;
   counted.part_count = layout.part_count;
 
-  const auto take = [&](const AxisGroup& group, int begin, bool walks) {
+  const auto take = [&](const AxisRange& range, int begin, bool walks) {
     return counted.take_axes(begin, layout, [&](int axis) {
-      return group.holds(axis) && (walks || layout.axes[axis].moves_index());
+      return range.holds(axis) && (walks || layout.axes[axis].moves_index());
     });
   };
   counted.outer = take(layout.outer, 0, false);

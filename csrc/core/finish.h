@@ -27,7 +27,7 @@ TILEOPS_HOST_DEVICE auto join(Reduce reduce, const Wide& wide, typename Wide::Ce
   return wide.combine(own, total);
 }
 
-// The little of a scatter that its last step needs, so that a loop can keep it in registers.
+// The few fields of a Scatter that its last step needs, so that a loop can keep them in registers.
 struct Ending {
   Reduce reduce;
   Initial initial;
@@ -45,7 +45,7 @@ struct Ending {
     return initial != Initial::kOperand && reduce != Reduce::kMean;
   }
 
-  // Of a bin with `count` entries, where the target held `own`.
+  // The result of a bin with `count` entries, where the target held `own`.
   template <class Wide>
   TILEOPS_HOST_DEVICE auto result(const Wide& wide, typename Wide::Cell total,
                                   typename Wide::Value own, int64_t count) const {
@@ -56,7 +56,7 @@ struct Ending {
     return reduce == Reduce::kMean ? mean_of(wide.decode(total), count) : wide.decode(total);
   }
 
-  // The offsets lead to the bin in the target and in the counts.
+  // Writes a bin's result. The offsets lead to the bin in the target and in the counts.
   template <class Wide>
   TILEOPS_HOST_DEVICE void apply(const Wide& wide, typename Wide::Cell total, Buffer target,
                                  int64_t offset, int64_t count_offset) const {

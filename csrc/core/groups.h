@@ -7,21 +7,22 @@
 
 namespace torch_tileops {
 
-// Group g is order[offsets[g]] to order[offsets[g + 1] - 1], in rising order. Those of a plan come
-// from the user, so kernels check every number before they follow it.
+// Group g is the rows order[offsets[g]] to order[offsets[g + 1] - 1], in rising order. A row's
+// position in `order` is its ordinal. A plan's groups come from the user, so kernels check every
+// number before they follow it.
 struct Groups {
   Numbers order;
   Numbers offsets;
-  // Then `offsets` goes by the place in `order`, and not by the group: it holds the next place,
-  // from that one on, where a group begins. So empty groups cost nothing.
+  // If set, `offsets` has an element per ordinal and not per group: the first ordinal from there on
+  // at which a group begins. Empty groups then cost nothing.
   bool is_sparse = false;
 
   TILEOPS_HOST_DEVICE bool exist() const { return offsets.data != nullptr; }
 };
 
-// The same entries as rows. `outer` takes the axes for which has_own_groups(axis) holds, and
-// `inner` all others. An entry is then numbered [outer, step], a group [outer, bin], and `inner` is
-// the row.
+// The same entries, arranged as rows. `outer` takes the axes for which has_own_groups(axis) holds,
+// and `inner` all others. A row is then numbered [outer, step], a group [outer, bin], and `inner`
+// goes along the row.
 template <class HasOwnGroups>
 Layout by_rows(const Layout& layout, HasOwnGroups has_own_groups) {
   Layout rows = layout;
@@ -38,7 +39,7 @@ inline Layout by_rows(const Layout& layout) {
   return by_rows(layout, [](const Axis& axis) { return axis.moves_index(); });
 }
 
-// These take a layout by rows.
+// These take a layout from by_rows().
 TILEOPS_HOST_DEVICE int64_t row_count(const Layout& rows) {
   return rows.outer.size.value() * rows.length();
 }
@@ -63,7 +64,8 @@ TILEOPS_HOST_DEVICE int64_t group_of(const Layout& rows, int64_t row) {
   return bin == kNoBin ? kNoBin : point.outer * rows.bins.value() + bin;
 }
 
-// A range with a hole in it.
+// The rows or chunks that a group has left on one level of the ladder: `count` numbers from `begin`
+// on, which after the first `head` skip the `hole` that the levels above cover.
 template <class Number>
 struct Loose {
   Number begin;
@@ -98,8 +100,8 @@ class Ladder {
   }
   int64_t chunks() const { return start(levels_ + 1); }
 
-  // Leaves in `range` the whole chunks of the next level, and returns the rest. Nothing is left at
-  // `top`.
+  // Splits `range`, which is on `level`. It becomes the chunks of the next level that it covers
+  // wholly, and the rest is returned. On level `top`, all of it is returned.
   template <class Number>
   TILEOPS_HOST_DEVICE Loose<Number> climb(RangeOf<Number>& range, int level, int top) const {
     const int shift = shift_above(level);
@@ -125,7 +127,7 @@ class Ladder {
   int levels_ = 0;
 };
 
-// What the ladder's chunks come to: [chunk, column], and how many rows each counted.
+// The results of the ladder's chunks: states as [chunk, column], and each chunk's number of rows.
 template <class State>
 struct Chunks {
   State* states;
@@ -148,7 +150,7 @@ struct Task {
     return {number, is_sound ? rows : Range{}, !is_sound};
   }
 
-  // It has no group unless one holds all of `rows`.
+  // The task of a chunk. Its group is kNoBin if `rows` belong to several.
   TILEOPS_HOST_DEVICE static Task of_chunk(const Layout& layout, const Groups& groups, Range rows) {
     const int64_t first = groups.order[rows.begin];
     const int64_t group = in_bounds(first, row_count(layout)) ? group_of(layout, first) : kNoBin;

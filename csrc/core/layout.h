@@ -1,7 +1,7 @@
 // The one description of a call's memory that every kernel works from.
 //
 // An entry is one element of `src` (in a gather, of the result) with its index. The axes over the
-// entries are coalesced, put in memory order, and fall into three groups: `walk` holds the axes
+// entries are coalesced, put in memory order, and fall into three ranges: `walk` holds the axes
 // that the index replaces, `outer` the others that move slower, and `inner` those that move faster.
 #pragma once
 
@@ -16,11 +16,11 @@ using tileops::Divisor;
 inline constexpr int kMaxParts = 8;
 inline constexpr int kMaxAxes = 16;
 
-// What an axis holds a stride for. kPosition is the row-major place in the index, for error
-// messages; part p of the index is kIndex + p.
+// What an axis holds a stride for. kPosition is an entry's row-major position in the index, for
+// error messages; part p of the index is kIndex + p.
 enum Operand : std::uint8_t { kValues, kTarget, kCounts, kPosition, kIndex };
 inline constexpr int kOperands = kIndex + kMaxParts;
-// A call that counts nothing, or reports nothing, has those strides free for operands of its own.
+// A call that has no counts, or reports no errors, reuses those strides for operands of its own.
 inline constexpr Operand kMask = kCounts;
 inline constexpr Operand kWeight = kCounts;
 inline constexpr Operand kResult = kCounts;
@@ -38,7 +38,7 @@ struct Axis {
   }
 };
 
-struct AxisGroup {
+struct AxisRange {
   int begin = 0;
   int end = 0;
   Divisor size;
@@ -47,7 +47,7 @@ struct AxisGroup {
   bool holds(int axis) const { return axis >= begin && axis < end; }
 };
 
-// An entry, by its row-major number within each group.
+// An entry, by its row-major number within each range.
 struct Point {
   int64_t outer;
   int64_t step;
@@ -58,8 +58,8 @@ struct IndexPart {
   Buffer values;
   Divisor size;
   int64_t target_stride = 0;
-  // The promoted index is in range exactly if its bits, read as unsigned, are below this. Hot loops
-  // test that instead: it saves the sign extension, and a copy of the loop per signed type.
+  // An index is in range exactly if its bits, read as unsigned, are below this. Hot loops test
+  // that: it saves the sign extension, and a copy of the loop per signed type.
   uint64_t bits_limit = 0;
 };
 
@@ -83,7 +83,7 @@ TILEOPS_HOST_DEVICE bool in_bounds(int64_t index, int64_t size) {
 inline constexpr int64_t kNoBin = -1;
 
 struct Layout {
-  AxisGroup outer, walk, inner;
+  AxisRange outer, walk, inner;
   Divisor bins;  // the product of the parts' sizes
   int part_count = 0;
   Culprit culprit = Culprit::kIndex;
@@ -95,28 +95,30 @@ struct Layout {
   TILEOPS_HOST_DEVICE int64_t entries() const { return length() * columns(); }
   TILEOPS_HOST_DEVICE int64_t cells() const { return bins.value() * columns(); }
 
-  // The fastest axis of the walk, which always has one.
+  // The fastest axis of the walk, which has at least one.
   TILEOPS_HOST_DEVICE const Axis& step_axis() const { return axes[walk.end - 1]; }
 
   TILEOPS_HOST_DEVICE bool is_constant(int operand) const {
     return walk.rank() == 1 && step_axis().stride[operand] == 0;
   }
 
-  // From an operand's first element in `group` to its last.
-  int64_t span(int operand, const AxisGroup& group) const {
-    return offset(operand, group, group.size.value() - 1);
+  // From an operand's first element in `range` to its last.
+  int64_t last_offset(int operand, const AxisRange& range) const {
+    return offset(operand, range, range.size.value() - 1);
   }
 
-  // Whether steps, bins, and the offsets that they lead to all have 31 bits.
+  // Whether steps, bins, and the offsets that they lead to all fit an int32.
   bool fits_32_bits() const {
     int64_t all =
         length() | bins.value() | (bins.value() > 0 ? target_offset(bins.value() - 1) : 0);
-    for (int operand = 0; operand < kIndex + part_count; ++operand) all |= span(operand, walk);
+    for (int operand = 0; operand < kIndex + part_count; ++operand)
+      all |= last_offset(operand, walk);
     for (int part = 0; part < part_count; ++part) all |= parts[part].size.value();
     return all >> 31 == 0;
   }
 
-  // Whether each element of the target lies at the number of its cell.
+  // Whether the target is contiguous in the order of the cells, so that a cell's number is its
+  // offset.
   bool has_flat_target() const {
     int64_t dense = 1;
     bool is_flat = true;
@@ -124,20 +126,20 @@ struct Layout {
       is_flat &= size.value() == 1 || stride == dense;
       dense *= size.value();
     };
-    const auto follow_group = [&](const AxisGroup& group) {
-      for (int axis = group.end - 1; axis >= group.begin; --axis)
+    const auto follow_range = [&](const AxisRange& range) {
+      for (int axis = range.end - 1; axis >= range.begin; --axis)
         follow(axes[axis].size, axes[axis].stride[kTarget]);
     };
-    follow_group(inner);
+    follow_range(inner);
     for (int part = part_count - 1; part >= 0; --part)
       follow(parts[part].size, parts[part].target_stride);
-    follow_group(outer);
+    follow_range(outer);
     return is_flat;
   }
 
-  // Makes a group, from axes[begin] on, of those axes of `other` whose number is_taken.
+  // Copies the axes of `other` for which is_taken(number) holds to axes[begin] and onwards.
   template <class IsTaken>
-  AxisGroup take_axes(int begin, const Layout& other, IsTaken is_taken) {
+  AxisRange take_axes(int begin, const Layout& other, IsTaken is_taken) {
     int end = begin;
     int64_t size = 1;
     for (int axis = 0; axis < other.inner.end; ++axis) {
@@ -155,23 +157,23 @@ struct Layout {
 
   TILEOPS_HOST_DEVICE Point point_of(int64_t entry) const {
     const auto row = inner.size.divide(entry);
-    const auto slice = walk.size.divide(row.quotient);
-    return {slice.quotient, slice.remainder, row.remainder};
+    const auto plane = walk.size.divide(row.quotient);
+    return {plane.quotient, plane.remainder, row.remainder};
   }
 
-  TILEOPS_HOST_DEVICE int64_t offset(int operand, const AxisGroup& group, int64_t number) const {
-    if (group.rank() == 0) return 0;
+  TILEOPS_HOST_DEVICE int64_t offset(int operand, const AxisRange& range, int64_t number) const {
+    if (range.rank() == 0) return 0;
     int64_t result = 0;
     TILEOPS_NO_UNROLL
-    for (int axis = group.end - 1; axis > group.begin; --axis) {
+    for (int axis = range.end - 1; axis > range.begin; --axis) {
       const auto split = axes[axis].size.divide(number);
       result += split.remainder * axes[axis].stride[operand];
       number = split.quotient;
     }
-    return result + number * axes[group.begin].stride[operand];
+    return result + number * axes[range.begin].stride[operand];
   }
 
-  // Of step 0.
+  // The offset of step 0 in the point's column.
   TILEOPS_HOST_DEVICE int64_t column_offset(int operand, Point point) const {
     return offset(operand, outer, point.outer) + offset(operand, inner, point.inner);
   }
@@ -180,7 +182,7 @@ struct Layout {
     return column_offset(operand, point) + offset(operand, walk, point.step);
   }
 
-  // Read in place at its own width, and promoted.
+  // One part of an entry's index, whatever its type.
   TILEOPS_HOST_DEVICE int64_t index_at(int part, Point point) const {
     return parts[part].values.load<int64_t>(offset(kIndex + part, point));
   }

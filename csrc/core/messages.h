@@ -19,11 +19,12 @@ struct SourcePart {
 // for.
 struct Gate {
   Buffer values, target, weight;
-  bool is_transposed = false;  // Whether the extremes stand with the values, not with the target.
+  // Set where messages flow back to their sources: the extremes are then in `values`.
+  bool is_transposed = false;
 
   TILEOPS_HOST_DEVICE bool exists() const { return values.data != nullptr; }
 
-  // By the element's offset in each operand.
+  // Whether an element attains its extreme. It is given by its offset in each operand.
   template <class Value>
   TILEOPS_HOST_DEVICE bool admits(int64_t in_values, int64_t in_target, int64_t in_weight) const {
     const Value at_values = values.as<const Value>()[in_values];
@@ -35,7 +36,8 @@ struct Gate {
   }
 };
 
-// With parts, the walk does not move the values.
+// The parts are those of `src_index`. They choose each entry's row of the values, so the layout's
+// walk has stride 0 there.
 struct Messages {
   int part_count = 0;
   SourcePart parts[kMaxParts];

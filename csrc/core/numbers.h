@@ -15,16 +15,16 @@ struct Numbers {
     return highest > std::numeric_limits<std::int32_t>::max();
   }
 
-  TILEOPS_HOST_DEVICE int64_t operator[](int64_t place) const {
-    return is_wide ? static_cast<const int64_t*>(data)[place]
-                   : static_cast<const std::int32_t*>(data)[place];
+  TILEOPS_HOST_DEVICE int64_t operator[](int64_t position) const {
+    return is_wide ? static_cast<const int64_t*>(data)[position]
+                   : static_cast<const std::int32_t*>(data)[position];
   }
 
-  TILEOPS_HOST_DEVICE void set(int64_t place, int64_t number) const {
+  TILEOPS_HOST_DEVICE void set(int64_t position, int64_t number) const {
     if (is_wide) {
-      static_cast<int64_t*>(data)[place] = number;
+      static_cast<int64_t*>(data)[position] = number;
     } else {
-      static_cast<std::int32_t*>(data)[place] = static_cast<std::int32_t>(number);
+      static_cast<std::int32_t*>(data)[position] = static_cast<std::int32_t>(number);
     }
   }
 };

@@ -1,11 +1,12 @@
-// Checking a plan, and making one from offsets. Each is one rule an item, for any back end's loop.
+// Checking a plan, and making one from offsets. Each is a number of independent items, which a back
+// end runs in any order. run() returns false, and fills in `fault`, for a bad one.
 #pragma once
 
 #include "core/groups.h"
 
 namespace torch_tileops {
 
-// Whether `groups` is exactly the grouping of the layout's index.
+// Checks that `groups` are exactly the groups of the layout's index.
 struct PlanCheck {
   Groups groups;
   Layout layout;
@@ -43,8 +44,8 @@ struct OffsetExpansion {
   Groups groups;
 
   TILEOPS_HOST_DEVICE int64_t items() const { return length + bins + 1; }
-  TILEOPS_HOST_DEVICE int64_t operator[](int64_t place) const {
-    return given.load<int64_t>(place * given_stride);
+  TILEOPS_HOST_DEVICE int64_t operator[](int64_t position) const {
+    return given.load<int64_t>(position * given_stride);
   }
 
   TILEOPS_HOST_DEVICE bool run(int64_t item, BadIndex& fault) const {
@@ -54,13 +55,13 @@ struct OffsetExpansion {
       groups.order.set(item, item);
       return true;
     }
-    const int64_t place = item - length;
-    const int64_t offset = (*this)[place];
+    const int64_t position = item - length;
+    const int64_t offset = (*this)[position];
     const bool is_sound =
-        in_bounds(offset, length + 1) && (place == 0 || offset >= (*this)[place - 1]);
-    // A bad one must still be bad after it is narrowed.
-    groups.offsets.set(place, is_sound ? offset : -1);
-    fault = {offset, place, length, -1, Culprit::kOffsets};
+        in_bounds(offset, length + 1) && (position == 0 || offset >= (*this)[position - 1]);
+    // A bad offset becomes -1, since cutting it to 32 bits could make it look sound.
+    groups.offsets.set(position, is_sound ? offset : -1);
+    fault = {offset, position, length, -1, Culprit::kOffsets};
     return is_sound;
   }
 };

@@ -1,7 +1,7 @@
 // Reducers: how values combine, for every back end.
 //
-// A reducer encodes each `Value` as a `Cell` and combines cells. Its `Wide` twin takes over from
-// partial results, so that no long sum is kept in 32 bits.
+// A reducer encodes each `Value` as a `Cell` and combines cells. `Wide` is the same reducer on 64
+// bits. It merges partial results, so that no long sum is kept in 32 bits.
 #pragma once
 
 #include <tileops/arithmetic.h>
@@ -17,7 +17,8 @@ namespace torch_tileops {
 template <class V, bool kMultiplies>
 struct Arithmetic {
   using Value = V;
-  using Cell = std::conditional_t<std::is_integral_v<V>, tileops::BitsOf<V>, V>;  // wraps
+  // unsigned, so it wraps
+  using Cell = std::conditional_t<std::is_integral_v<V>, tileops::BitsOf<V>, V>;
   using Wide = Arithmetic<std::conditional_t<std::is_integral_v<V>, int64_t, double>, kMultiplies>;
   static constexpr bool kCellIsValue = true;
 
@@ -35,7 +36,7 @@ template <class Value>
 using Product = Arithmetic<Value, true>;
 
 // Max and min alike, as the max of unsigned keys, for which every GPU has an atomic. NaN has the
-// highest key, so it propagates. No float has the identity's key, so an empty bin shows.
+// highest key, so it propagates. No float has the key 0, so that marks an empty bin.
 template <class V>
 class Extreme {
  public:
@@ -66,7 +67,8 @@ class Extreme {
   static constexpr int kTopBit = 8 * sizeof(Cell) - 1;
   static constexpr Cell kSign = Cell{1} << kTopBit;
 
-  // Negative floats grow downwards; this puts them in the order of two's complement, and back.
+  // The bits of a negative float grow as it falls. Flipping them gives the order of a signed
+  // integer, and flipping them again restores the float.
   TILEOPS_HOST_DEVICE static Cell toggle_magnitude(Cell bits) {
     if constexpr (std::is_integral_v<Value>) return bits;
     return bits ^ ((Cell{0} - (bits >> kTopBit)) & ~kSign);
@@ -83,7 +85,7 @@ inline bool needs_64_bits(const Scatter& call) {
   if (call.values.data == nullptr) return false;
   const int value_width = width_of(call.values.type);
   if (value_width == 8) return true;
-  // A mean may fit where its sum does not.
+  // A sum may overflow float32 where its mean does not.
   const TypeFacts& values = facts_of(call.values.type);
   const bool spans_float32 = values.exponent_bits >= facts_of(DType::kFloat32).exponent_bits;
   if (is_float(call.target.type))

@@ -1,6 +1,6 @@
 // What an atomic does to an element, for every back end.
 //
-// Eight updates on any type come down to seven rules on 32- or 64-bit cells. Lanes combine as
+// Eight updates on any type come down to seven rules on 32- or 64-bit cells. Entries combine as
 // cells, and only a cell that goes to memory turns back into the element's bits.
 #pragma once
 
@@ -24,7 +24,7 @@ struct Operation {
   MemoryScope scope = MemoryScope::kDevice;
 
   TILEOPS_HOST_DEVICE int width() const { return width_of(type); }
-  // Whether the order of the lanes shows in the target's bits.
+  // Whether the order of the entries shows in the target's bits.
   bool rounds() const { return update == Update::kAdd && is_float(type); }
 };
 
@@ -89,7 +89,7 @@ class Algebra {
     return with_rule([&](auto rule) { return tileops::map(rule, earlier, later); });
   }
 
-  // Rule::kLatest has none. A float sum's is -0.0.
+  // The cell that changes nothing. Rule::kLatest has none. A float sum's is -0.0.
   TILEOPS_HOST_DEVICE Word identity() const {
     return rule_ == Rule::kAnd ? ~Word{0} : rule_ == Rule::kFloatSum ? kSign : 0;
   }
@@ -165,7 +165,8 @@ class Algebra {
     });
   }
 
-  // Negative floats grow downwards; this puts them in the order of two's complement, and back.
+  // The bits of a negative float grow as it falls. Flipping them gives the order of a signed
+  // integer, and flipping them again restores the float.
   TILEOPS_HOST_DEVICE Word toggle_magnitude(Word bits) const {
     return bits ^ ((Word{0} - (bits >> (kBits - 1))) & float_magnitude_);
   }

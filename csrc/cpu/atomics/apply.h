@@ -28,8 +28,9 @@ using WidestUnit = __uint128_t;
 using WidestUnit = uint64_t;
 #endif
 
-// A torn or stale guess only makes its swap fail. Plain loads would not do: a compiler may repeat
-// one, and then the swap writes a sum of another value than it expects.
+// Reads what a swap will expect. A torn or stale guess only makes the swap fail. Plain loads would
+// not do: a compiler may repeat one, and the swap would then expect one value and write a sum of
+// another.
 inline void guess_units(const WidestUnit* units, int count, void* guesses) {
   const auto* words = reinterpret_cast<const uint64_t*>(units);
   for (std::size_t i = 0; i < count * sizeof(WidestUnit) / sizeof(*words); ++i) {
@@ -38,7 +39,7 @@ inline void guess_units(const WidestUnit* units, int count, void* guesses) {
   }
 }
 
-// One try, on the most that one instruction can swap.
+// One try of a compare-and-swap on the widest unit that the CPU has.
 inline bool swap_unit(WidestUnit* unit, const void* expected, const void* desired) {
   WidestUnit from = 0, to = 0;
   __builtin_memcpy(&from, expected, sizeof(from));

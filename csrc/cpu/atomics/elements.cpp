@@ -1,4 +1,5 @@
-// Atomics on single elements: through private tables if the target is small, and else lane by lane.
+// Atomics on single elements: through private tables if the target is small, and else entry by
+// entry.
 #include <utility>
 
 #include "cpu/atomics/apply.h"
@@ -8,10 +9,10 @@
 namespace torch_tileops::cpu {
 namespace {
 
-// A table must stay in the L2 cache, and its lanes must outweigh its clearing and merging.
-constexpr int64_t kMaxTableCells = int64_t{1} << 16;
-constexpr int64_t kLanesPerTableCell = 4;
-// An atomic waits for its cache line, and nothing passes it.
+// A table must stay in the L2 cache, and have enough entries to repay its clearing and merging.
+constexpr int64_t kMaxTableElements = int64_t{1} << 16;
+constexpr int64_t kEntriesPerTableCell = 4;
+// An atomic stalls the CPU until its cache line arrives, so lines are asked for this far ahead.
 constexpr int kPrefetchDistance = 16;
 
 // One operand along a run.
@@ -24,28 +25,28 @@ struct Strided {
       : first(static_cast<const T*>(data) + layout.offset(operand, run.first)),
         stride(layout.step_axis().stride[operand]) {}
 
-  T operator[](int lane) const { return first[lane * stride]; }
+  T operator[](int entry) const { return first[entry * stride]; }
 };
 
-template <class Place>
-void drop_masked(const Atomic& call, Run run, Place* places, Place nowhere) {
+template <class Destination>
+void drop_masked(const Atomic& call, Run run, Destination* destinations, Destination nowhere) {
   if (call.mask == nullptr) return;
   const Strided<bool> mask(call.mask, call.layout, kMask, run);
-  for (int i = 0; i < run.count; ++i) places[i] = mask[i] ? places[i] : nowhere;
+  for (int i = 0; i < run.count; ++i) destinations[i] = mask[i] ? destinations[i] : nowhere;
 }
 
-// Lets `lanes` take effect on `table`, whose last cell takes those that do not count. With
+// Lets `entries` take effect on `table`, whose last cell takes those that do not count. With
 // kReplays, they also return what they found.
 template <bool kReplays, class Bits, class Word>
-void run_on_table(const Atomic& call, const Algebra<Word> algebra, Range lanes, Word* table) {
+void run_on_table(const Atomic& call, const Algebra<Word> algebra, Range entries, Word* table) {
   const Layout& layout = call.layout;
   const auto spare = static_cast<uint32_t>(layout.bins.value());
-  uint32_t rows[kMaxRun];
+  uint32_t bins[kMaxRun];
   Word cells[kMaxRun];
-  for_each_run(layout, lanes, kMaxRun, [&](int64_t step, int count) {
+  for_each_run(layout, entries, kMaxRun, [&](int64_t step, int count) {
     const Run run = {{0, step, 0}, count};
-    decode_rows(layout, run, {0, spare}, spare, rows);
-    drop_masked(call, run, rows, spare);
+    decode_local_bins(layout, run, {0, spare}, spare, bins);
+    drop_masked(call, run, bins, spare);
     const Strided<Bits> values(call.values, layout, kValues, run);
     if (values.stride == 0) {
       std::fill_n(cells, count, algebra.encode(Word{values[0]}));
@@ -54,25 +55,25 @@ void run_on_table(const Atomic& call, const Algebra<Word> algebra, Range lanes, 
     }
     algebra.with_rule([&](auto rule) {
       for (int i = 0; i < count; ++i) {
-        const Word found = table[rows[i]];
-        table[rows[i]] = rule(found, cells[i]);
+        const Word found = table[bins[i]];
+        table[bins[i]] = rule(found, cells[i]);
         if constexpr (kReplays) cells[i] = found;
       }
     });
     if constexpr (kReplays) {
       Bits* old = static_cast<Bits*>(call.old) + step;
-      for (int i = 0; i < count; ++i) old[i] = rows[i] == spare ? 0 : algebra.decode(cells[i]);
+      for (int i = 0; i < count; ++i) old[i] = bins[i] == spare ? 0 : algebra.decode(cells[i]);
     }
   });
 }
 
 // Each worker totals its share. One atomic per element then tells each what it would have found,
-// and it replays its share from there. The lanes thus take effect in order.
+// and it replays its share from there. The entries thus take effect in order.
 template <class Bits, class Word>
 void update_in_tables(const Atomic& call, const Algebra<Word>& algebra, int workers,
                       Context& context) {
   const Layout& layout = call.layout;
-  const int64_t stride = layout.bins.value() + kGapCells;  // which holds the spare cell
+  const int64_t stride = layout.bins.value() + kGapCells;  // The gap also holds the spare cell.
   Word* tables = context.allocate<Word>(stride * workers);
   context.parallel(workers, [&](int number) {
     Word* table = tables + number * stride;
@@ -96,14 +97,15 @@ void update_in_tables(const Atomic& call, const Algebra<Word>& algebra, int work
   });
 }
 
-// Of `lanes`, those for which is_mine(offset in the target, or kNoBin) holds.
+// Applies those of `entries` for which is_mine(offset in the target, or kNoBin) holds.
 template <class Bits, class Word, class IsMine>
-void update_lanes(const Atomic& call, const Algebra<Word> algebra, Range lanes, IsMine is_mine) {
+void update_entries(const Atomic& call, const Algebra<Word> algebra, Range entries,
+                    IsMine is_mine) {
   const Layout& layout = call.layout;
   const bool swaps = call.operation.update == Update::kCas;
   Bits* target = static_cast<Bits*>(call.target);
   int64_t offsets[kMaxRun];
-  for_each_run(layout, lanes, kMaxRun, [&](int64_t step, int count) {
+  for_each_run(layout, entries, kMaxRun, [&](int64_t step, int count) {
     const Run run = {{0, step, 0}, count};
     decode_target_offsets(layout, run, offsets);
     drop_masked(call, run, offsets, kNoBin);
@@ -125,19 +127,20 @@ void update_lanes(const Atomic& call, const Algebra<Word> algebra, Range lanes, 
   });
 }
 
-// For a fixed order, each worker goes through all lanes, and takes those of its own cache lines.
+// For a fixed order, each worker goes through all entries, and takes those of its own cache lines.
 template <class Bits, class Word>
 void update_directly(const Atomic& call, const Algebra<Word>& algebra, int workers,
                      Context& context) {
-  const int64_t lanes = call.layout.length();
+  const int64_t entries = call.layout.length();
   const int64_t owners = call.is_ordered ? int64_t{1} << (31 - __builtin_clz(workers)) : 1;
   const int shares = call.is_ordered ? 1 : workers;
   context.parallel(static_cast<int>(owners) * shares, [&](int number) {
     const int64_t owner = number & (owners - 1);
-    update_lanes<Bits>(call, algebra, share(lanes, shares, number / owners), [=](int64_t offset) {
-      return (static_cast<uint64_t>(offset) * sizeof(Bits) / 64 & (owners - 1)) ==
-             static_cast<uint64_t>(owner);
-    });
+    update_entries<Bits>(
+        call, algebra, share(entries, shares, number / owners), [=](int64_t offset) {
+          return (static_cast<uint64_t>(offset) * sizeof(Bits) / 64 & (owners - 1)) ==
+                 static_cast<uint64_t>(owner);
+        });
   });
 }
 
@@ -148,9 +151,10 @@ Outcome atomic(const Atomic& call, Context& context) {
   const int workers = workers_for(call.layout.length(), context);
   const std::optional<Strategy> forced = context.forced_strategy();
   const bool has_identity = call.operation.update < Update::kXchg;
-  const bool uses_tables = has_identity && cells <= kMaxTableCells &&
-                           (forced ? forced == Strategy::kTable
-                                   : kLanesPerTableCell * cells * workers <= call.layout.length());
+  const bool uses_tables =
+      has_identity && cells <= kMaxTableElements &&
+      (forced ? forced == Strategy::kTable
+              : kEntriesPerTableCell * cells * workers <= call.layout.length());
   with_algebra(call.operation, [&](auto algebra) {
     with_bits_of(algebra, [&](auto bits) {
       using Bits = decltype(bits);

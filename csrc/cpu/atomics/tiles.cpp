@@ -1,4 +1,4 @@
-// Tile space. Tiles at one place are combined in the cache first, since an atomic costs as much as
+// Tile space. Tiles at one site are combined in the cache first, since an atomic costs as much as
 // dozens of vector additions.
 #include <algorithm>
 #include <atomic>
@@ -13,15 +13,15 @@ namespace {
 
 using tileops::div_ceil;
 
-// Of a tile, combined at once. They stay in the L1 cache.
+// A patch is as much of a tile as is combined at once, in the L1 cache.
 constexpr int64_t kPatchCells = 4096;
 constexpr int kLinesAhead = 3;
 
-struct PlacedTile {
-  int64_t place, tile;
+struct SitedTile {
+  int64_t site, tile;
 
-  bool operator<(const PlacedTile& other) const {
-    return place != other.place ? place < other.place : tile < other.tile;
+  bool operator<(const SitedTile& other) const {
+    return site != other.site ? site < other.site : tile < other.tile;
   }
 };
 
@@ -45,8 +45,8 @@ struct Patches {
   }
 };
 
-// Neighbouring elements share one compare-and-swap on the aligned unit that they fill. Nothing
-// overlaps with a swap, so what each will write is worked out beforehand.
+// Neighbouring elements share one compare-and-swap on the aligned unit that they fill. A swap
+// stalls the CPU, so what the swaps will write is worked out beforehand, in a vector loop.
 template <class Bits, class Word, class Function>
 void apply_line(Bits* target, int64_t stride, const Word* cells, int64_t count, Function updated) {
   constexpr int kPerUnit = sizeof(WidestUnit) / sizeof(Bits);
@@ -79,24 +79,24 @@ class TileWorker {
   TileWorker(const TileAtomic& call, const Algebra<Word>& algebra)
       : call_(call), space_(call.space), algebra_(algebra) {}
 
-  // `run` holds the tiles of one place.
-  void update(const PlacedTile* run, int64_t count, const Patch& patch) {
+  // `streak` holds the tiles of one site.
+  void update(const SitedTile* streak, int64_t count, const Patch& patch) {
     const int64_t width = patch.columns.size();
     std::fill_n(cells_, patch.lines.size() * width, algebra_.identity());
     for (int64_t line = 0; line < patch.lines.size(); ++line) {
       line_offsets_[line] = space_.line_offset(patch.lines.begin + line) +
                             patch.columns.begin * space_.last_axis().value_stride;
     }
-    for (int64_t i = 0; i < count; ++i) add_tile(run[i].tile, patch);
-    // An atomic waits for its cache line, and nothing passes it. Lines of a tile often share a
-    // cache set, so only a few can be asked for ahead.
+    for (int64_t i = 0; i < count; ++i) add_tile(streak[i].tile, patch);
+    // An atomic stalls the CPU until its cache line arrives. A tile's lines often share a cache
+    // set, so only a few can be asked for ahead.
     for (int64_t line = -kLinesAhead; line < patch.lines.size(); ++line) {
       if (line + kLinesAhead < patch.lines.size() && space_.target_stride() == 1) {
-        const Stretch next = inside_target(run->place, patch, line + kLinesAhead);
+        const Stretch next = inside_target(streak->site, patch, line + kLinesAhead);
         prefetch(next.elements, next.count * sizeof(Bits));
       }
       if (line < 0) continue;
-      const Stretch stretch = inside_target(run->place, patch, line);
+      const Stretch stretch = inside_target(streak->site, patch, line);
       apply_cells(stretch.elements, stretch.cells, stretch.count);
     }
   }
@@ -108,8 +108,8 @@ class TileWorker {
     int64_t count;
   };
 
-  Stretch inside_target(int64_t place, const Patch& patch, int64_t line) const {
-    const Line inside = space_.line_at(place, patch.lines.begin + line);
+  Stretch inside_target(int64_t site, const Patch& patch, int64_t line) const {
+    const Line inside = space_.line_at(site, patch.lines.begin + line);
     const int64_t begin = std::max(inside.begin, patch.columns.begin);
     const int64_t end = std::min(inside.end, patch.columns.end);
     if (begin >= end) return {};
@@ -170,13 +170,13 @@ class TileWorker {
 template <class Element>
 void gather_tile(const TileGather& call, int64_t tile) {
   const TileSpace& space = call.space;
-  const int64_t place = space.place_of(tile);
+  const int64_t site = space.site_of(tile);
   const int64_t length = space.line_length();
   const int64_t stride = space.target_stride();
   const auto* target = static_cast<const Element*>(call.target);
   auto* out = static_cast<Element*>(call.tiles) + tile * space.volume();
   for (int64_t number = 0; number < space.lines.value(); ++number, out += length) {
-    const Line line = space.line_at(place, number);
+    const Line line = space.line_at(site, number);
     if (line.end - line.begin < length)
       std::fill_n(out, length, first_bytes_as<Element>(call.fill));
     for (int64_t i = line.begin; i < line.end; ++i)
@@ -188,15 +188,16 @@ void gather_tile(const TileGather& call, int64_t tile) {
 
 Outcome tile_atomic(const TileAtomic& call, Context& context) {
   const TileSpace& space = call.space;
-  auto* placed = context.allocate<PlacedTile>(space.tiles());
+  auto* sited = context.allocate<SitedTile>(space.tiles());
   int64_t count = 0;
   for (int64_t tile = 0; tile < space.tiles(); ++tile) {
-    const int64_t place = space.place_of(tile);
-    if (place != kNoBin) placed[count++] = {place, tile};
+    const int64_t site = space.site_of(tile);
+    if (site != kNoBin) sited[count++] = {site, tile};
   }
-  std::sort(placed, placed + count);
+  std::sort(sited, sited + count);
 
-  // Workers take turns at stretches of tiles, and see each run that begins in one to its end.
+  // Workers take turns at stretches of the sorted tiles. A worker takes all tiles of each site
+  // whose first tile lies in its stretch.
   const Patches patches(space);
   const int64_t stretch = div_ceil(kPatchCells, space.volume());
   const int64_t jobs = div_ceil(count, stretch) * patches.count;
@@ -209,10 +210,10 @@ Outcome tile_atomic(const TileAtomic& call, Context& context) {
         for (int64_t job = next_job++; job < jobs; job = next_job++) {
           const Range tiles = piece(count, stretch, job / patches.count);
           for (int64_t first = tiles.begin; first < tiles.end; ++first) {
-            if (first > 0 && placed[first - 1].place == placed[first].place) continue;
+            if (first > 0 && sited[first - 1].site == sited[first].site) continue;
             int64_t end = first + 1;
-            while (end < count && placed[end].place == placed[first].place) ++end;
-            worker.update(placed + first, end - first, patches.at(space, job % patches.count));
+            while (end < count && sited[end].site == sited[first].site) ++end;
+            worker.update(sited + first, end - first, patches.at(space, job % patches.count));
           }
         }
       });

@@ -6,18 +6,18 @@
 namespace torch_tileops::cpu {
 namespace {
 
-// Wide rows always repay their sorting. Narrower ones need a larger table to lose against: its
-// cells times their width.
+// Rows of kAlwaysGroupedWidth always repay a sort. Narrower ones do once a table would be large:
+// when its cells times the width exceed kMinGroupedLoad.
 constexpr int64_t kAlwaysGroupedWidth = 128;
 constexpr int64_t kMinGroupedWidth = 16;
 constexpr int64_t kMinGroupedLoad = int64_t{1} << 22;
-// Many short planes are better taken as the columns of rows, than as a table each.
+// Planes this short are better taken as the columns of one grouped reduction than as a table each.
 constexpr int64_t kMaxGroupedPlaneLength = 32;
-// With fewer entries than this, clearing and writing a table costs more than it gains.
+// With fewer entries a bin than this, clearing and writing a table costs more than it gains.
 constexpr int64_t kEntriesWorthATableRow = 3;
 constexpr int64_t kEntriesWorthASort = int64_t{1} << 19;
 constexpr int64_t kCellsWorthASortedRow = 64;
-// So few bins need a table's copies.
+// With so few bins, entries would wait for each other's stores without a table's copies.
 constexpr int64_t kMaxCrowdedBins = 16;
 
 bool has_many_short_planes(const Layout& layout) {

@@ -62,14 +62,14 @@ void copy_won(const Gather& call, const Columns& columns, Run run, const int64_t
   }
 }
 
-bool gather_lines(const Gather& call, Range lines) {
+bool gather_rows(const Gather& call, Range rows) {
   const Layout& layout = call.layout;
   const Columns columns(layout);
-  // The runs of neighbouring columns share cache lines, which must last from one to the next.
+  // Neighbouring columns share cache lines, so runs are short enough for those to stay cached.
   const int64_t longest = columns.count > 1 ? kMaxRun / 8 : kMaxRun;
   bool met_bad_index = false;
   int64_t offsets[kMaxRun];
-  for_each_slice(layout, lines, [&](int64_t outer, Range steps) {
+  for_each_plane(layout, rows, [&](int64_t outer, Range steps) {
     for_each_run(layout, steps, longest, [&](int64_t step, int count) {
       for (int64_t column = 0; column < columns.count; ++column) {
         const Run run = {{outer, step, column * columns.width}, count};
@@ -92,11 +92,11 @@ void keep_first(std::optional<BadIndex>& first, const BadIndex& found) {
 }  // namespace
 
 Outcome gather(const Gather& call, Context& context) {
-  const int64_t lines = call.layout.outer.size.value() * call.layout.length();
+  const int64_t rows = call.layout.outer.size.value() * call.layout.length();
   const int workers = workers_for(call.layout.entries(), context);
   std::atomic<bool> met_bad_index = false;
   context.parallel(workers, [&](int number) {
-    if (gather_lines(call, share(lines, workers, number))) met_bad_index = true;
+    if (gather_rows(call, share(rows, workers, number))) met_bad_index = true;
   });
   return {"cpu/gather", met_bad_index};
 }

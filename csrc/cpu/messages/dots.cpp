@@ -10,15 +10,16 @@ namespace {
 // In several sums side by side, which a compiler may vectorise.
 template <class Value>
 double dot(const Value* a, const Value* b, int width) {
-  constexpr int kLanes = kMaxPiece / kMaxFloatAdditions;
-  Value sums[kLanes] = {};
+  constexpr int kPartials = kMaxPiece / kMaxFloatAdditions;
+  Value sums[kPartials] = {};
   int i = 0;
-  for (; i + kLanes <= width; i += kLanes) {
-    for (int lane = 0; lane < kLanes; ++lane) sums[lane] += a[i + lane] * b[i + lane];
+  for (; i + kPartials <= width; i += kPartials) {
+    for (int partial = 0; partial < kPartials; ++partial)
+      sums[partial] += a[i + partial] * b[i + partial];
   }
   Value sum = 0;
   for (; i < width; ++i) sum += a[i] * b[i];
-  for (const Value lane : sums) sum += lane;
+  for (const Value partial : sums) sum += partial;
   return sum;
 }
 
@@ -41,16 +42,16 @@ void dot_steps(const Dots& call, Range steps) {
     const int64_t bin = layout.bin_at({0, step, 0});
     const int64_t source = call.messages.source_offset(step);
     for (int64_t outer = 0; outer < layout.outer.size.value(); ++outer) {
-      const int64_t place = layout.offset(kWeight, {outer, step, 0});
+      const int64_t in_weight = layout.offset(kWeight, {outer, step, 0});
       double sum = 0;
       for_each_piece(layout, [&](const RowPiece& piece) {
         if (bin == kNoBin || source == kNoBin) return;
         const Point point = {outer, 0, piece.first_column};
-        sum += dot_piece(piece,
-                         {layout.column_offset(kValues, point) + source,
-                          layout.column_offset(kTarget, point) + layout.target_offset(bin), place});
+        sum += dot_piece(
+            piece, {layout.column_offset(kValues, point) + source,
+                    layout.column_offset(kTarget, point) + layout.target_offset(bin), in_weight});
       });
-      call.result.store(place, sum);
+      call.result.store(in_weight, sum);
     }
   }
 }

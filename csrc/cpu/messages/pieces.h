@@ -10,16 +10,17 @@ namespace torch_tileops::cpu {
 template <class Value>
 struct ListedMessage {
   int64_t offset;  // or kNoBin
-  Value factor;    // 1 where the weights are not one to a message
+  Value factor;    // The weight, or 1 unless Weighing::kByRow.
 };
 
-// What shares a weight. A gate counts as one for each element.
+// How much of a message shares one weight. A gate decides per element, so it counts as kByElement.
 enum class Weighing : std::uint8_t { kByRow, kByPiece, kByElement };
 
 inline Weighing weighing_of(const Scatter& call) {
   const Layout& layout = call.layout;
   if (call.messages.gate.exists()) return Weighing::kByElement;
-  if (!call.messages.exist() || layout.span(kWeight, layout.inner) == 0) return Weighing::kByRow;
+  if (!call.messages.exist() || layout.last_offset(kWeight, layout.inner) == 0)
+    return Weighing::kByRow;
   const bool moves_along_pieces = layout.axes[layout.inner.end - 1].stride[kWeight] != 0;
   return moves_along_pieces ? Weighing::kByElement : Weighing::kByPiece;
 }

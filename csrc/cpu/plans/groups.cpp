@@ -21,9 +21,10 @@ void for_each_group(const Layout& layout, Range rows, Visit visit) {
     return;
   }
   uint32_t found[kMaxRun];
-  for_each_slice(layout, rows, [&](int64_t outer, Range steps) {
+  for_each_plane(layout, rows, [&](int64_t outer, Range steps) {
     for_each_run(layout, steps, kMaxRun, [&](int64_t step, int count) {
-      decode_rows(layout, {{outer, step, 0}, count}, {0, bins}, static_cast<uint32_t>(bins), found);
+      decode_local_bins(layout, {{outer, step, 0}, count}, {0, bins}, static_cast<uint32_t>(bins),
+                        found);
       for (int i = 0; i < count; ++i) {
         visit(outer * layout.length() + step + i,
               found[i] == bins ? no_group : outer * bins + found[i]);
@@ -32,15 +33,15 @@ void for_each_group(const Layout& layout, Range rows, Visit visit) {
   });
 }
 
-template <class Rule>
-std::optional<BadIndex> first_fault(const Rule& rule, Context& context) {
-  const int workers = workers_for(rule.items(), context);
+template <class Call>
+std::optional<BadIndex> first_fault(const Call& call, Context& context) {
+  const int workers = workers_for(call.items(), context);
   std::vector<std::optional<BadIndex>> faults(workers);
   context.parallel(workers, [&](int number) {
-    const Range items = share(rule.items(), workers, number);
+    const Range items = share(call.items(), workers, number);
     BadIndex fault = {};
     for (int64_t item = items.begin; item < items.end && !faults[number]; ++item) {
-      if (!rule.run(item, fault)) faults[number] = fault;
+      if (!call.run(item, fault)) faults[number] = fault;
     }
   });
   for (const auto& fault : faults) {
@@ -49,24 +50,24 @@ std::optional<BadIndex> first_fault(const Rule& rule, Context& context) {
   return std::nullopt;
 }
 
-// By comparison, since a counting sort would visit every group.
+// Sorts by comparison, since a counting sort would visit every group.
 Outcome group_sparsely(const Layout& rows, const Groups& groups, Context& context) {
   const int64_t count = row_count(rows);
   auto* sorted = context.allocate<std::pair<int64_t, int64_t>>(count);
   for_each_group(rows, {0, count}, [=](int64_t row, int64_t group) { sorted[row] = {group, row}; });
   std::sort(sorted, sorted + count);
   groups.offsets.set(count, count);
-  for (int64_t place = count - 1; place >= 0; --place) {
-    const bool begins = place == 0 || sorted[place - 1].first != sorted[place].first;
-    groups.offsets.set(place, begins ? place : groups.offsets[place + 1]);
-    groups.order.set(place, sorted[place].second);
+  for (int64_t ordinal = count - 1; ordinal >= 0; --ordinal) {
+    const bool begins = ordinal == 0 || sorted[ordinal - 1].first != sorted[ordinal].first;
+    groups.offsets.set(ordinal, begins ? ordinal : groups.offsets[ordinal + 1]);
+    groups.order.set(ordinal, sorted[ordinal].second);
   }
   return {"grouped/sparse", sorted[count - 1].first == group_count(rows)};
 }
 
 }  // namespace
 
-// A counting sort, in which each worker counts its share of the rows and then places them.
+// A counting sort: each worker counts its share of the rows, and then lists them.
 Outcome group(const Layout& rows, const Groups& groups, Context& context) {
   if (groups.is_sparse) return group_sparsely(rows, groups, context);
   const int64_t count = row_count(rows);
@@ -80,11 +81,11 @@ Outcome group(const Layout& rows, const Groups& groups, Context& context) {
     for_each_group(rows, share(count, workers, number),
                    [own](int64_t, int64_t group) { ++own[group]; });
   });
-  int64_t placed = 0;
+  int64_t assigned = 0;
   for (int64_t group = 0; group < edges; ++group) {
-    groups.offsets.set(group, placed);
+    groups.offsets.set(group, assigned);
     for (int number = 0; number < workers; ++number) {
-      placed += std::exchange(cursors[number * stride + group], placed);
+      assigned += std::exchange(cursors[number * stride + group], assigned);
     }
   }
   context.parallel(workers, [&](int number) {

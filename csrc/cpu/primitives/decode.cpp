@@ -51,7 +51,8 @@ bool weigh_parts(const Layout& layout, Run run, const int64_t* weights, Word* su
 }
 
 template <class Word>
-bool decode_rows_in(const Layout& layout, Run run, Range window, uint32_t spare, uint32_t* rows) {
+bool decode_local_bins_in(const Layout& layout, Run run, Range window, uint32_t spare,
+                          uint32_t* local_bins) {
   int64_t weights[kMaxParts];
   int64_t weight = 1;
   for (int part = layout.part_count - 1; part >= 0; --part) {
@@ -63,18 +64,18 @@ bool decode_rows_in(const Layout& layout, Run run, Range window, uint32_t spare,
   const bool met_bad_index = weigh_parts(layout, run, weights, bins);
   vectorized([=, &bins] {
     for (int i = 0; i < run.count; ++i) {
-      rows[i] = static_cast<uint32_t>(tileops::minimum<Word>(bins[i] - first, spare));
+      local_bins[i] = static_cast<uint32_t>(tileops::minimum<Word>(bins[i] - first, spare));
     }
   });
   return met_bad_index;
 }
 
 constexpr int kOctet = 8;
-using Places = std::uint16_t __attribute__((vector_size(2 * kOctet)));
+using Positions = std::uint16_t __attribute__((vector_size(2 * kOctet)));
 
-// The places of each byte's set bits.
-const auto kPlacesOfBits = []() noexcept {
-  std::array<Places, 256> table = {};
+// The positions of each byte's set bits.
+const auto kPositionsOfBits = []() noexcept {
+  std::array<Positions, 256> table = {};
   for (unsigned byte = 0; byte < table.size(); ++byte) {
     for (unsigned bits = byte, i = 0; bits != 0; bits &= bits - 1)
       table[byte][i++] = static_cast<std::uint16_t>(__builtin_ctz(bits));
@@ -108,29 +109,30 @@ bool is_in_range(const Layout& layout, Run run) {
   return true;
 }
 
-bool decode_rows(const Layout& layout, Run run, Range window, uint32_t spare, uint32_t* rows) {
+bool decode_local_bins(const Layout& layout, Run run, Range window, uint32_t spare,
+                       uint32_t* local_bins) {
   return layout.bins.value() <= std::numeric_limits<std::int32_t>::max()
-             ? decode_rows_in<uint32_t>(layout, run, window, spare, rows)
-             : decode_rows_in<uint64_t>(layout, run, window, spare, rows);
+             ? decode_local_bins_in<uint32_t>(layout, run, window, spare, local_bins)
+             : decode_local_bins_in<uint64_t>(layout, run, window, spare, local_bins);
 }
 
-// By eights, since every store's address depends on all the entries before it.
-int drop_strays(uint32_t* rows, int count, uint32_t spare, std::uint16_t* entries) {
+// Eight entries at a time, since where each goes depends on all the entries before it.
+int drop_strays(uint32_t* local_bins, int count, uint32_t spare, std::uint16_t* entries) {
   static_assert(kMaxRun % kOctet == 0);
   return vectorized([=] {
     std::uint8_t keeps[kMaxRun + kOctet];
     int total = 0;
-    for (int i = 0; i < count; ++i) total += keeps[i] = rows[i] != spare;
+    for (int i = 0; i < count; ++i) total += keeps[i] = local_bins[i] != spare;
     if (total == 0 || total == count) return total;
     std::fill_n(keeps + count, kOctet, 0);
     for (int first = 0, kept = 0; kept < total; first += kOctet) {
       const unsigned bits = packed(keeps + first);
-      const Places places = kPlacesOfBits[bits] + static_cast<std::uint16_t>(first);
-      std::memcpy(entries + kept, &places, sizeof(places));
+      const Positions positions = kPositionsOfBits[bits] + static_cast<std::uint16_t>(first);
+      std::memcpy(entries + kept, &positions, sizeof(positions));
       kept += __builtin_popcount(bits);
     }
 #pragma GCC unroll 4
-    for (int i = 0; i < total; ++i) rows[i] = rows[entries[i]];
+    for (int i = 0; i < total; ++i) local_bins[i] = local_bins[entries[i]];
     return total;
   });
 }

@@ -46,16 +46,17 @@ TILEOPS_SHARED void copy_converted(To* to, int64_t to_stride, const From* from, 
   for (int i = 0; i < width; ++i) to[i * to_stride] = convert<To>(from[i * from_stride]);
 }
 
-// Calls visit(first value, its number in the block, width, stride) for rows as long as can be.
+// Calls visit(first value, its number among all, width, stride) for each row. Rows that one stride
+// connects are joined.
 template <class Value, class Visit>
-void for_each_row_of(const Buffer& values, Block block, Visit visit) {
-  if (block.is_dense()) block = {block.offset, 1, 0, block.count * block.width, 1};
-  if (block.width == 1) block = {block.offset, 1, 0, block.count, block.stride};
+void for_each_row_of(const Buffer& values, ValueRows rows, Visit visit) {
+  if (rows.is_dense()) rows = {rows.offset, 1, 0, rows.count * rows.width, 1};
+  if (rows.width == 1) rows = {rows.offset, 1, 0, rows.count, rows.stride};
   values.typed_for<Value>([&](auto typed) {
     if constexpr (sizeof(*typed.data) <= sizeof(Value)) {
-      for (int64_t row = 0; row < block.count; ++row)
-        visit(typed.data + block.offset + row * block.stride, row * block.width, block.width,
-              block.row_stride);
+      for (int64_t row = 0; row < rows.count; ++row)
+        visit(typed.data + rows.offset + row * rows.stride, row * rows.width, rows.width,
+              rows.row_stride);
     }
   });
 }
@@ -63,8 +64,8 @@ void for_each_row_of(const Buffer& values, Block block, Visit visit) {
 }  // namespace
 
 template <class Value>
-void convert_values(const Buffer& values, Block block, Value* to) {
-  for_each_row_of<Value>(values, block,
+void convert_values(const Buffer& values, ValueRows rows, Value* to) {
+  for_each_row_of<Value>(values, rows,
                          [=](const auto* in, int64_t first, int width, int64_t stride) {
                            constexpr int kWidthWorthACall = 8;
                            if (stride == 1 && width >= kWidthWorthACall)
@@ -75,10 +76,10 @@ void convert_values(const Buffer& values, Block block, Value* to) {
 }
 
 template <class Value>
-void encode_values(const Buffer& values, Block block, Extreme<Value> reducer,
+void encode_values(const Buffer& values, ValueRows rows, Extreme<Value> reducer,
                    tileops::BitsOf<Value>* cells) {
   for_each_row_of<Value>(
-      values, block, [=](const auto* in, int64_t first, int width, int64_t stride) {
+      values, rows, [=](const auto* in, int64_t first, int width, int64_t stride) {
         const auto encode = [=, out = cells + first](const auto* from, int64_t gap) {
           for (int i = 0; i < width; ++i) out[i] = reducer.encode(convert<Value>(from[i * gap]));
         };
@@ -108,14 +109,14 @@ void write_row(const Value* from, const Buffer& to, int64_t offset, int64_t stri
   });
 }
 
-template void convert_values(const Buffer&, Block, float*);
-template void convert_values(const Buffer&, Block, double*);
-template void convert_values(const Buffer&, Block, std::int32_t*);
-template void convert_values(const Buffer&, Block, int64_t*);
-template void encode_values(const Buffer&, Block, Extreme<float>, uint32_t*);
-template void encode_values(const Buffer&, Block, Extreme<double>, uint64_t*);
-template void encode_values(const Buffer&, Block, Extreme<std::int32_t>, uint32_t*);
-template void encode_values(const Buffer&, Block, Extreme<int64_t>, uint64_t*);
+template void convert_values(const Buffer&, ValueRows, float*);
+template void convert_values(const Buffer&, ValueRows, double*);
+template void convert_values(const Buffer&, ValueRows, std::int32_t*);
+template void convert_values(const Buffer&, ValueRows, int64_t*);
+template void encode_values(const Buffer&, ValueRows, Extreme<float>, uint32_t*);
+template void encode_values(const Buffer&, ValueRows, Extreme<double>, uint64_t*);
+template void encode_values(const Buffer&, ValueRows, Extreme<std::int32_t>, uint32_t*);
+template void encode_values(const Buffer&, ValueRows, Extreme<int64_t>, uint64_t*);
 template void convert_row(const Buffer&, int64_t, int64_t, int, float*);
 template void convert_row(const Buffer&, int64_t, int64_t, int, double*);
 template void convert_row(const Buffer&, int64_t, int64_t, int, int64_t*);

@@ -38,7 +38,7 @@ template <class Value>
 void write_row(const Value* from, const Buffer& to, int64_t offset, int64_t stride, int width);
 
 // `count` rows of `width` elements.
-struct Block {
+struct ValueRows {
   int64_t offset;
   int count;
   int64_t stride;
@@ -48,17 +48,17 @@ struct Block {
   bool is_dense() const { return stride == width && (width == 1 || row_stride == 1); }
 };
 
-// Turns a block of at most kMaxPiece values into dense cells.
+// These turn at most kMaxPiece values into a dense array.
 template <class Value>
-void encode_values(const Buffer& values, Block block, Extreme<Value> reducer,
+void encode_values(const Buffer& values, ValueRows rows, Extreme<Value> reducer,
                    tileops::BitsOf<Value>* cells);
 template <class Value>
-void convert_values(const Buffer& values, Block block, Value* to);
+void convert_values(const Buffer& values, ValueRows rows, Value* to);
 
 template <class Value, bool kMultiplies, class Cell>
-void encode_values(const Buffer& values, Block block, Arithmetic<Value, kMultiplies> /*reducer*/,
+void encode_values(const Buffer& values, ValueRows rows, Arithmetic<Value, kMultiplies> /*reducer*/,
                    Cell* cells) {
-  convert_values(values, block, reinterpret_cast<Value*>(cells));  // They differ in sign at most.
+  convert_values(values, rows, reinterpret_cast<Value*>(cells));  // They differ in sign at most.
 }
 
 // Whether its elements need no conversion.

@@ -11,14 +11,14 @@
 namespace torch_tileops::cpu {
 
 inline constexpr int kMaxRun = 1024;
-// Between two threads' cells, so that they share no cache line, nor the pair that is fetched with
-// it.
+// Between two threads' cells, so that they share no cache line, nor a pair of lines, which the CPU
+// fetches together.
 inline constexpr int64_t kGapCells = 32;
 
 // More cells than this leave the L2 cache.
 inline constexpr int64_t kCachedTableCells = int64_t{1} << 16;
 
-// In those, the cells of so many entries are prefetched.
+// With more cells than that, those of this many entries are prefetched.
 inline constexpr int kCellsAhead = 64;
 
 struct Run {
@@ -64,25 +64,25 @@ struct Columns {
   }
 };
 
-// Calls visit(outer, steps) for the slices that cover `lines`, which number [outer, step].
+// Calls visit(outer, steps) for each plane's share of `rows`, which are numbered [outer, step].
 template <class Visit>
-void for_each_slice(const Layout& layout, Range lines, Visit visit) {
-  for (int64_t line = lines.begin; line < lines.end;) {
-    const Divisor::Result start = layout.walk.size.divide(line);
+void for_each_plane(const Layout& layout, Range rows, Visit visit) {
+  for (int64_t row = rows.begin; row < rows.end;) {
+    const Divisor::Result start = layout.walk.size.divide(row);
     const Range steps = {start.remainder,
-                         std::min(layout.length(), start.remainder + lines.end - line)};
+                         std::min(layout.length(), start.remainder + rows.end - row)};
     visit(start.quotient, steps);
-    line += steps.size();
+    row += steps.size();
   }
 }
 
 // Calls visit(first step, count) for runs of at most `longest` that cover `steps`.
 template <class Visit>
 void for_each_run(const Layout& layout, Range steps, int64_t longest, Visit visit) {
-  const Divisor& line = layout.step_axis().size;
+  const Divisor& axis_size = layout.step_axis().size;
   for (int64_t step = steps.begin; step < steps.end;) {
-    const int64_t left_in_line = line.value() - line.divide(step).remainder;
-    const int64_t count = std::min({longest, steps.end - step, left_in_line});
+    const int64_t left_on_axis = axis_size.value() - axis_size.divide(step).remainder;
+    const int64_t count = std::min({longest, steps.end - step, left_on_axis});
     visit(step, static_cast<int>(count));
     step += count;
   }

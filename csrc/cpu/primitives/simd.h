@@ -40,9 +40,9 @@ inline bool uses_avx2() {
   return uses;
 }
 
-// Inlining the loop here compiles it a second time, without a second copy of the file, and without
-// AVX2 leaking into a function that the baseline shares. By value, so that no store can alias what
-// the loop captured.
+// `flatten` inlines the loop and all that it calls, which compiles them a second time, for AVX2. No
+// function that the baseline shares gets AVX2 that way. The loop is passed by value, so that no
+// store can alias what it captured.
 template <class Loop>
 __attribute__((target("avx2,bmi2"), flatten)) auto with_avx2(Loop loop) {
   return loop();

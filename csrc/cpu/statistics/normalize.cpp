@@ -31,7 +31,7 @@ void normalize_rows(const Normalize& call, const Layout& layout, Range rows) {
   };
 
   int64_t offsets[kMaxRun];
-  for_each_slice(layout, rows, [&](int64_t outer, Range steps) {
+  for_each_plane(layout, rows, [&](int64_t outer, Range steps) {
     for_each_run(layout, steps, kMaxRun, [&](int64_t step, int count) {
       decode_target_offsets(layout, {{outer, step, 0}, count}, offsets);
       for (int i = 0; i < count; ++i) {

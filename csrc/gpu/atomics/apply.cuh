@@ -51,7 +51,7 @@ TILEOPS_DEVICE Word update_by_loop(const Operation& operation, void* target, int
   while (true) {
     const Word bits = (found & field) >> shift;
     const Word wanted = (found & ~field) | (update(bits) << shift & field);
-    // Only a relaxed update may take a plain load for an atomic that changes nothing.
+    // An update that changes nothing can skip its swap, unless it has to order memory.
     if (wanted == found && operation.order == MemoryOrder::kRelaxed) return bits;
     const Word expected = found;
     found = tileops::atomic_cas(home, expected, wanted, operation.order, operation.scope);
@@ -66,7 +66,8 @@ TILEOPS_DEVICE Word apply_by_loop(const Algebra<Word>& algebra, void* target, in
   return update_by_loop<Word>(algebra.operation(), target, offset, update);
 }
 
-// Calls function(operands...) in each lane of `mask`, in such a loop.
+// Calls function(operands...) wherever `mask` is set. The loop over a tile is not unrolled, since
+// each function is a long compare-and-swap loop itself.
 template <class Word, class Function, class Mask, class... Operands>
 TILEOPS_DEVICE auto map_rolled(Function function, Mask mask, Operands... operands) {
   if constexpr (!tileops::is_tile<Mask>) {
@@ -74,7 +75,7 @@ TILEOPS_DEVICE auto map_rolled(Function function, Mask mask, Operands... operand
   } else {
     auto results = Mask::template With<Word>::full(0);
     TILEOPS_NO_UNROLL
-    for (int lane = 0; lane < Mask::kSize; ++lane) {
+    for (int i = 0; i < Mask::kSize; ++i) {
       if (mask[0]) results[0] = function(operands[0]...);
       rotate(results), rotate(mask), (rotate(operands), ...);
     }
@@ -82,7 +83,7 @@ TILEOPS_DEVICE auto map_rolled(Function function, Mask mask, Operands... operand
   }
 }
 
-// Lets the target's elements at `offsets` take in `cells`, and returns the bits that they held.
+// Combines `cells` into the target's elements at `offsets`, and returns the bits that those held.
 template <class Word, class Offsets, class Words, class Mask>
 TILEOPS_DEVICE Words apply(const Algebra<Word>& algebra, void* target, const Offsets& offsets,
                            const Words& cells, const Mask& mask) {

@@ -7,12 +7,13 @@
 
 namespace torch_tileops::gpu {
 
-inline constexpr int kSpanLanes = 8;  // that a thread takes at once
+inline constexpr int kSpanEntries = 8;  // that a thread takes at once
 
-// How a batch of lanes finds those that share an element.
+// How `global` finds the entries that share an element: within a wave, by a slot per element in
+// shared memory, or by a hash table there.
 enum class Combining : std::uint8_t { kWaves, kResident, kHashed };
 
-// Each wave takes a span of the lanes, and keeps a table of all the target's cells.
+// Each wave takes a span of the entries, and keeps a table of all the target's cells.
 struct WaveTables {
   int64_t spans;
   int64_t span_length;
@@ -27,8 +28,8 @@ TILEOPS_HOST_DEVICE bool is_native(const Operation& operation) {
          operation.order == MemoryOrder::kRelaxed && operation.scope == MemoryScope::kDevice;
 }
 
-// Whether it loops, and every try writes, so that a crowd on one element would nearly all fail in
-// each round. A relaxed extreme, "and" or "or" soon has nothing left to write.
+// Whether it loops on compare-and-swap and every try writes, so that of many threads on one element
+// nearly all fail in each round. A relaxed extreme, "and" or "or" soon has nothing left to write.
 inline bool fails_in_crowds(const Operation& operation) {
   const bool settles = operation.update >= Update::kMin && operation.update <= Update::kOr &&
                        operation.order == MemoryOrder::kRelaxed;

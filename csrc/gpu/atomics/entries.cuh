@@ -1,4 +1,4 @@
-// A thread's lanes of an atomic call: what they read, and what they return.
+// A thread's entries of an atomic call: what they read, and what they return.
 #pragma once
 
 #include <tileops/tileops.h>
@@ -9,25 +9,25 @@
 namespace torch_tileops::gpu {
 
 template <class Word, class Step, int kCount>
-class Lanes {
+class Entries {
  public:
   using Words = Tile<Word, kCount>;
 
-  // Those of `first`, `first + gap` and so on that come before `end`.
-  TILEOPS_DEVICE Lanes(const Atomic& call, int64_t first, int gap, int64_t end)
+  // The entries `first`, `first + gap` and so on, as far as they come before `end`.
+  TILEOPS_DEVICE Entries(const Atomic& call, int64_t first, int gap, int64_t end)
       : call_(call), first_(first), gap_(gap), end_(end) {}
 
-  // Each lane's element, numbered row-major, or kLost.
-  TILEOPS_DEVICE Tile<Step, kCount> cells() const {
-    Tile<Step, kCount> cells;
-    read_bins(call_.layout, {}, steps().at, cells);
+  // Each entry's element, numbered row-major, or kLost.
+  TILEOPS_DEVICE Tile<Step, kCount> bins() const {
+    Tile<Step, kCount> bins;
+    read_bins(call_.layout, {}, steps().at, bins);
     if (call_.mask != nullptr) {
       const auto* mask = reinterpret_cast<const std::uint8_t*>(call_.mask);
       const auto offsets = walk_offsets(call_.layout, kMask, steps().at);
-      cells = cells.generate([&](int i) { return mask[offsets[i]] != 0 ? cells[i] : kLost<Step>; });
+      bins = bins.generate([&](int i) { return mask[offsets[i]] != 0 ? bins[i] : kLost<Step>; });
     }
-    return is_whole() ? cells
-                      : cells.generate([&](int i) { return exists(i) ? cells[i] : kLost<Step>; });
+    return is_whole() ? bins
+                      : bins.generate([&](int i) { return exists(i) ? bins[i] : kLost<Step>; });
   }
 
   TILEOPS_DEVICE Words values() const { return bits_of(call_.values, kValues); }
@@ -68,21 +68,21 @@ class Lanes {
   Step end_;
 };
 
-// What lanes return: their `bits`, or 0 where their cell is the `spare` one.
+// What entries return: their `bits`, or 0 if they are left out, and so have the `spare` cell.
 template <class Word, int kCount>
-TILEOPS_DEVICE auto found_by(const Tile<uint32_t, kCount>& cells, uint32_t spare,
+TILEOPS_DEVICE auto found_by(const Tile<uint32_t, kCount>& bins, uint32_t spare,
                              const Tile<Word, kCount>& bits) {
-  return bits.generate([&](int i) { return cells[i] == spare ? 0 : bits[i]; });
+  return bits.generate([&](int i) { return bins[i] == spare ? 0 : bits[i]; });
 }
 
-// For a call of any size.
+// A single entry, numbered with 64 bits, so that it serves a call of any size.
 template <class Word>
-struct OneLane : Lanes<Word, uint64_t, 1> {
-  TILEOPS_DEVICE OneLane(const Atomic& call, int64_t number, bool exists = true)
-      : Lanes<Word, uint64_t, 1>(call, exists ? number : 1, 1, exists ? number + 1 : 1) {}
+struct OneEntry : Entries<Word, uint64_t, 1> {
+  TILEOPS_DEVICE OneEntry(const Atomic& call, int64_t number, bool exists = true)
+      : Entries<Word, uint64_t, 1>(call, exists ? number : 1, 1, exists ? number + 1 : 1) {}
 
   // kNoBin if it has none.
-  TILEOPS_DEVICE int64_t cell() const { return static_cast<int64_t>(this->cells()[0]); }
+  TILEOPS_DEVICE int64_t bin() const { return static_cast<int64_t>(this->bins()[0]); }
 };
 
 }  // namespace torch_tileops::gpu

@@ -1,6 +1,6 @@
-// Atomics in any order. A block takes a batch of lanes, and combines those that share an element in
-// shared memory, so that a crowded element costs one atomic a batch. Each lane then works out what
-// it would have found.
+// Atomics in any order. A block takes a batch of entries, and combines those that share an element
+// in shared memory, so that a crowded element costs one atomic a batch. Each entry then works out
+// what it would have found.
 #include "gpu/atomics/apply.cuh"
 #include "gpu/atomics/atomics.h"
 #include "gpu/atomics/entries.cuh"
@@ -13,23 +13,23 @@ namespace torch_tileops::gpu {
 namespace {
 
 constexpr int kBatchThreads = 256;
-constexpr int kResidentLanes = 16;
-constexpr int kHashedLanes = 4;
+constexpr int kResidentEntries = 16;
+constexpr int kHashedEntries = 4;
 
 constexpr int kSlotBits = 11;
 
 using Slots = BatchSlots<uint32_t, kSlotBits>;
-static_assert(Slots::kSlots >= 2 * kBatchThreads * kHashedLanes);
+static_assert(Slots::kSlots >= 2 * kBatchThreads * kHashedEntries);
 
-// Lanes have 31 bits here, so one launch has room for a block per batch.
+// Entries are numbered with 31 bits here, so one launch has room for a block per batch.
 template <class Word, int kCount>
-TILEOPS_DEVICE Lanes<Word, uint32_t, kCount> lanes_of_batch(const Atomic& call) {
+TILEOPS_DEVICE Entries<Word, uint32_t, kCount> entries_of_batch(const Atomic& call) {
   return {call, tileops::block_idx_x() * kBatchThreads * kCount + tileops::thread_idx_x(),
           kBatchThreads, call.layout.length()};
 }
 
-// For a target that has a slot per element, and a rule that has an instruction there. The slot
-// after the last takes the lanes that do not count.
+// For a target small enough for a slot per element in shared memory, and a rule that has an
+// instruction there. One more slot takes the entries that are masked off or out of range.
 __global__ void TILEOPS_LAUNCH_BOUNDS(kBatchThreads, 4)
     resident_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<uint32_t> algebra) {
   using namespace tileops;
@@ -38,9 +38,9 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kBatchThreads, 4)
   auto* totals = reinterpret_cast<Word*>(dynamic_shared_memory());
   for_each_in_block(size + 1, [&](int slot) { totals[slot] = algebra.identity(); });
 
-  const auto lanes = lanes_of_batch<Word, kResidentLanes>(call);
-  const auto slots = minimum(lanes.cells(), size);
-  auto words = algebra.encode(lanes.values());
+  const auto entries = entries_of_batch<Word, kResidentEntries>(call);
+  const auto slots = minimum(entries.bins(), size);
+  auto words = algebra.encode(entries.values());
   sync_block();
 
   words = algebra.with_rule([&](auto rule) {
@@ -55,12 +55,13 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kBatchThreads, 4)
   sync_block();
 
   words = algebra.decode(algebra(gather(totals, slots), words));
-  lanes.store_old(found_by(slots, size, words));
+  entries.store_old(found_by(slots, size, words));
 }
 
-// Lanes after the same element line up behind its leader.
-template <class Word, class Cells, class Words, class Send>
-TILEOPS_DEVICE Words line_up(const Algebra<Word>& algebra, const Cells& cells, const Words& words,
+// Of the entries for one element, the leader sends the total to memory, and the followers work out
+// from its answer what they would have found. Returns that for all.
+template <class Word, class Bins, class Words, class Send>
+TILEOPS_DEVICE Words line_up(const Algebra<Word>& algebra, const Bins& bins, const Words& words,
                              Send send) {
   using namespace tileops;
   auto* totals = reinterpret_cast<Word*>(dynamic_shared_memory() + kRecentBytes);
@@ -68,7 +69,7 @@ TILEOPS_DEVICE Words line_up(const Algebra<Word>& algebra, const Cells& cells, c
   for_each_in_block(Slots::kSlots, [&](int slot) { table.release(slot); });
   sync_block();
 
-  const auto claims = table.claim(cells);
+  const auto claims = table.claim(bins);
   const auto& slots = claims.slots;
   const auto &leads = claims.leads, &follows = claims.follows;
   scatter(totals, slots, words, leads);
@@ -76,14 +77,14 @@ TILEOPS_DEVICE Words line_up(const Algebra<Word>& algebra, const Cells& cells, c
 
   Words before;
   TILEOPS_UNROLL
-  for (int i = 0; i < kHashedLanes; ++i) {
+  for (int i = 0; i < kHashedEntries; ++i) {
     const auto fetch = [&](Word total, bool is_due) {
       return algebra.with_rule([&](auto rule) {
         return fetch_by_rule(rule, totals, slots[i], total, is_due && follows[i],
                              MemoryScope::kBlock);
       });
     };
-    // Compare-and-swap would serve one lane at a time, so a wave's followers meet first.
+    // Compare-and-swap would serve one lane at a time, so a wave's followers combine first.
     const Peers fellows =
         is_native_in_shared(algebra.operation())
             ? Peers::alone()
@@ -105,22 +106,23 @@ template <class Word>
 __global__ void TILEOPS_LAUNCH_BOUNDS(kBatchThreads, 4)
     hashed_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<Word> algebra) {
   const Layout& layout = call.layout;
-  const auto lanes = lanes_of_batch<Word, kHashedLanes>(call);
-  const auto cells = lanes.cells();
-  const auto words = algebra.encode(lanes.values());
+  const auto entries = entries_of_batch<Word, kHashedEntries>(call);
+  const auto bins = entries.bins();
+  const auto words = algebra.encode(entries.values());
   const auto send = [&](const auto& totals, const auto& mask) {
-    const auto offset_of = [&](uint32_t cell) -> uint32_t { return layout.target_offset(cell); };
-    const auto offsets = layout.part_count == 1 ? cells * layout.parts[0].target_stride
-                                                : tileops::map(offset_of, cells);
+    const auto offset_of = [&](uint32_t bin) -> uint32_t { return layout.target_offset(bin); };
+    const auto offsets = layout.part_count == 1 ? bins * layout.parts[0].target_stride
+                                                : tileops::map(offset_of, bins);
     return apply(algebra, call.target, offsets, totals, mask);
   };
-  lanes.store_old(is_crowded(cells, own_item(0), 1)
-                      ? line_up(algebra, cells, words, send)
-                      : send(words, cells != uint32_t{kLost<uint32_t>}));
+  entries.store_old(is_crowded(bins, own_item(0), 1)
+                        ? line_up(algebra, bins, words, send)
+                        : send(words, bins != uint32_t{kLost<uint32_t>}));
 }
 
-// One peer tries its swap. The others then fail, just before it or just after, unless the element
-// held what they expect all along. Those take another turn, which settles them all.
+// Of the lanes for one element, only one tries its swap. The others count as failing just before it
+// or just after, whichever value differs from what they expect. If neither does, they take another
+// turn.
 template <class Word>
 TILEOPS_DEVICE Word swap_together(const Atomic& call, const Peers& peers, int64_t offset,
                                   Word expected, Word desired, bool waits) {
@@ -139,43 +141,45 @@ TILEOPS_DEVICE Word swap_together(const Atomic& call, const Peers& peers, int64_
   return old;
 }
 
-// For a compare-and-swap, or lanes that need 64 bits. Only those of one wave are combined.
+// For a compare-and-swap, or a call that needs 64-bit offsets. Only the entries of one wave are
+// combined.
 template <class Word>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
-    waves_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<Word> algebra, int cell_bits) {
-  for_each_item_in_whole_blocks(Part::of_block(), call.layout.length(), [&](int64_t number) {
-    const OneLane<Word> lane(call, number, number < call.layout.length());
-    const Word value = lane.values()[0];
-    const int64_t cell = lane.cell();
-    const bool counts = cell != kNoBin;
-    const int64_t offset = counts ? call.layout.target_offset(cell) : 0;
-    const Peers peers = Peers::with_key(cell + 1, cell_bits);
+    waves_kernel(const TILEOPS_GRID_CONSTANT Atomic call, Algebra<Word> algebra, int bin_bits) {
+  for_each_item_in_whole_blocks(Portion::of_block(), call.layout.length(), [&](int64_t number) {
+    const OneEntry<Word> entry(call, number, number < call.layout.length());
+    const Word value = entry.values()[0];
+    const int64_t bin = entry.bin();
+    const bool counts = bin != kNoBin;
+    const int64_t offset = counts ? call.layout.target_offset(bin) : 0;
+    const Peers peers = Peers::with_key(bin + 1, bin_bits);
     if (call.operation.update == Update::kCas)
-      return lane.store_old(
-          {swap_together(call, peers, offset, lane.expected()[0], value, counts)});
+      return entry.store_old(
+          {swap_together(call, peers, offset, entry.expected()[0], value, counts)});
     const Word found =
         peers.fetch_together(algebra.encode(value), algebra, [&](Word total, bool is_due) {
           return algebra.encode(apply(algebra, call.target, offset, total, is_due && counts));
         });
-    lane.store_old({counts ? algebra.decode(found) : 0});
+    entry.store_old({counts ? algebra.decode(found) : 0});
   });
 }
 
 template <class Word>
 void launch_batches(const Algebra<Word>& algebra, const Atomic& call, Combining combining,
                     const Launcher& launcher) {
-  const int64_t lanes = call.layout.length(), cells = call.layout.bins.value();
+  const int64_t entries = call.layout.length(), bins = call.layout.bins.value();
   if (combining == Combining::kResident) {
-    launcher.run(resident_kernel, tileops::div_ceil<int64_t>(lanes, kBatchThreads * kResidentLanes),
-                 kBatchThreads, static_cast<int>((cells + 1) * sizeof(uint32_t)), call,
+    launcher.run(resident_kernel,
+                 tileops::div_ceil<int64_t>(entries, kBatchThreads * kResidentEntries),
+                 kBatchThreads, static_cast<int>((bins + 1) * sizeof(uint32_t)), call,
                  Algebra<uint32_t>(call.operation));
   } else if (combining == Combining::kHashed) {
     launcher.run(hashed_kernel<Word>,
-                 tileops::div_ceil<int64_t>(lanes, kBatchThreads * kHashedLanes), kBatchThreads,
+                 tileops::div_ceil<int64_t>(entries, kBatchThreads * kHashedEntries), kBatchThreads,
                  kRecentBytes + Slots::kSlots * int{sizeof(Word) + sizeof(uint32_t)}, call,
                  algebra);
   } else {
-    launcher.run_over(lanes, waves_kernel<Word>, call, algebra, key_bits(cells));
+    launcher.run_over(entries, waves_kernel<Word>, call, algebra, key_bits(bins));
   }
 }
 

@@ -1,8 +1,9 @@
-// Atomics in lane order on any target. The lanes are sorted by element, and a wave replays a chunk
-// of them in order.
+// Atomics in the order of the entries, on any target. The entries are sorted by element, and a wave
+// replays a chunk of them in order.
 //
-// A run of lanes may go on beyond its chunk. So each chunk's last run, its tail, is first combined
-// into one lane. Those lanes are sorted too, and take effect in the same way, before the chunks do.
+// An element's streak of entries may go on beyond its chunk. So each chunk's last streak, its tail,
+// is first combined into one entry. The tails form a shorter sorted list, which takes effect in the
+// same way before the chunks do.
 #include "gpu/atomics/apply.cuh"
 #include "gpu/atomics/atomics.h"
 #include "gpu/atomics/entries.cuh"
@@ -15,30 +16,31 @@ namespace {
 
 constexpr int kEntriesPerChunk = 256;
 
-// The call's lanes, or the tails of the level below.
+// The call's entries, or the tails of the level below.
 template <class Word>
 struct Level {
-  Word* words;  // Null for the call's lanes. Else first what each brings, then what it found.
+  // Null for the call's entries. For tails, first their cells and then what they found.
+  Word* words;
   int64_t count;
-  int64_t stride;  // How many of the call's lanes each stands for.
+  int64_t stride;  // How many of the call's entries each stands for.
 
   TILEOPS_HOST_DEVICE int64_t chunks() const {
     return (count + kEntriesPerChunk - 1) / kEntriesPerChunk;
   }
-  TILEOPS_DEVICE int64_t key_at(const KeyedPositions& sorted, int64_t place) const {
-    return place < count ? sorted.keys[(place + 1) * stride - 1] : sorted.highest_key;
+  TILEOPS_DEVICE int64_t key_at(const KeyedPositions& sorted, int64_t ordinal) const {
+    return ordinal < count ? sorted.keys[(ordinal + 1) * stride - 1] : sorted.highest_key;
   }
 };
 
 template <class Word>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
-    key_lanes_kernel(const TILEOPS_GRID_CONSTANT Atomic call, KeyedPositions pairs) {
+    key_entries_kernel(const TILEOPS_GRID_CONSTANT Atomic call, KeyedPositions pairs) {
   for_each_item(pairs.count, [&](int64_t number) {
-    const OneLane<Word> lane(call, number);
-    const int64_t cell = lane.cell();
-    pairs.put(number, cell);
-    if (cell == kNoBin)
-      lane.store_old(call.expected != nullptr ? lane.expected() : Tile<Word, 1>{});
+    const OneEntry<Word> entry(call, number);
+    const int64_t bin = entry.bin();
+    pairs.put(number, bin);
+    if (bin == kNoBin)
+      entry.store_old(call.expected != nullptr ? entry.expected() : Tile<Word, 1>{});
   });
 }
 
@@ -52,19 +54,21 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     const int64_t chunk = item / wave_size();
     const int64_t tail_key = tails.key_at(sorted, chunk);
     if (!replays && tail_key == sorted.highest_key) return;
-    // What the tail's lanes so far have left, or without `replays` have brought.
+    // With `replays`, the element's value so far along the tail. Without, the tail's total so far.
     bool has_carry = replays && tail_key != sorted.highest_key;
     Word carry = has_carry ? tails.words[chunk] : 0;
 
     for (int step = 0; step < kEntriesPerChunk; step += wave_size()) {
-      const int64_t place = chunk * kEntriesPerChunk + step + lane_id();
-      const int64_t key = level.key_at(sorted, place);
+      const int64_t ordinal = chunk * kEntriesPerChunk + step + lane_id();
+      const int64_t key = level.key_at(sorted, ordinal);
       const bool counts = key != sorted.highest_key && (replays || key == tail_key);
       if (wave_ballot(counts) == 0) continue;
       const bool is_own = level.words == nullptr;
-      const OneLane<Word> lane(call, counts && is_own ? sorted.positions[place] : 0, counts);
-      const Word word = is_own ? algebra.encode(lane.values()[0]) : counts ? level.words[place] : 0;
-      const Peers peers = Peers::in_run(key);
+      const OneEntry<Word> entry(call, counts && is_own ? sorted.positions[ordinal] : 0, counts);
+      const Word word = is_own   ? algebra.encode(entry.values()[0])
+                        : counts ? level.words[ordinal]
+                                 : 0;
+      const Peers peers = Peers::in_streak(key);
       const Word through = peers.inclusive_scan(word, algebra);
 
       if (replays) {
@@ -75,8 +79,8 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
         const Word held = key == tail_key ? carry : shared;
         const Word previous = wave_shuffle(through, peers.previous());
         const Word found = peers.is_first() ? held : algebra(held, previous);
-        if (is_own) lane.store_old({algebra.decode(found)});
-        if (!is_own && counts) level.words[place] = found;
+        if (is_own) entry.store_old({algebra.decode(found)});
+        if (!is_own && counts) level.words[ordinal] = found;
       }
       const Word last = wave_shuffle(through, wave_size() - 1);
       if (wave_shuffle(key, wave_size() - 1) != tail_key) continue;
@@ -87,24 +91,25 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
   });
 }
 
-// Compare-and-swaps do not combine, so a run's first thread walks all of it. Under a relaxed order,
-// a lane that would fail on what the element last held need not go to memory.
+// Compare-and-swaps do not combine, so a streak's first thread walks all of it. Under a relaxed
+// order, an entry that would fail on what the element last held need not go to memory.
 template <class Word>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
-    swap_runs_kernel(const TILEOPS_GRID_CONSTANT Atomic call, KeyedPositions sorted) {
+    swap_streaks_kernel(const TILEOPS_GRID_CONSTANT Atomic call, KeyedPositions sorted) {
   for_each_item(sorted.count, [&](int64_t first) {
     const int64_t key = sorted.keys[first];
     if (key == sorted.highest_key || (first > 0 && sorted.keys[first - 1] == key)) return;
     const int64_t offset = call.layout.target_offset(key);
     Word held = 0;
-    for (int64_t place = first; place < sorted.count && sorted.keys[place] == key; ++place) {
-      const OneLane<Word> lane(call, sorted.positions[place]);
-      const Word expected = lane.expected()[0];
-      const Word desired = lane.values()[0];
-      if (place == first || held == expected || call.operation.order != MemoryOrder::kRelaxed) {
+    for (int64_t ordinal = first; ordinal < sorted.count && sorted.keys[ordinal] == key;
+         ++ordinal) {
+      const OneEntry<Word> entry(call, sorted.positions[ordinal]);
+      const Word expected = entry.expected()[0];
+      const Word desired = entry.values()[0];
+      if (ordinal == first || held == expected || call.operation.order != MemoryOrder::kRelaxed) {
         held = swap_if<Word>(call.operation, call.target, offset, expected, desired, true);
       }
-      lane.store_old({held});
+      entry.store_old({held});
       if (held == expected) held = desired;
     }
   });
@@ -128,10 +133,10 @@ template <class Word>
 void sort_and_replay(const Algebra<Word>& algebra, const Atomic& call, Context& context) {
   const Launcher launcher(context);
   KeyedPositions pairs(call.layout.length(), call.layout.bins.value(), context);
-  launcher.run_over(pairs.count, key_lanes_kernel<Word>, call, pairs);
+  launcher.run_over(pairs.count, key_entries_kernel<Word>, call, pairs);
   pairs.sort(context);
   if (call.operation.update == Update::kCas) {
-    return launcher.run_over(pairs.count, swap_runs_kernel<Word>, call, pairs);
+    return launcher.run_over(pairs.count, swap_streaks_kernel<Word>, call, pairs);
   }
   take_effect(call, algebra, pairs, Level<Word>{nullptr, pairs.count, 1}, context);
 }

@@ -1,6 +1,6 @@
-// Atomics in lane order on a small target, with no sort. Each wave totals a span of the lanes in a
-// table of its own. A scan over the spans sends one atomic to each element, and tells each span
-// what it would have found. The waves then replay their spans from there.
+// Atomics in the order of the entries, on a small target and with no sort. Each wave totals a span
+// of the entries in a table of its own. A scan over the spans sends one atomic to each element, and
+// tells each span what it would have found. The waves then replay their spans from there.
 #include "gpu/atomics/apply.cuh"
 #include "gpu/atomics/atomics.h"
 #include "gpu/atomics/entries.cuh"
@@ -13,8 +13,8 @@ namespace {
 
 constexpr int kScanThreads = 256;
 
-// A wave's cells, and where the lanes after each one meet. One more takes the lanes that do not
-// count.
+// A wave's cell for each element, and the words in which lanes for the same one find each other
+// (see Peers::at). One more cell takes the entries that are masked off or out of range.
 template <class Word>
 struct WaveTable {
   Word* cells;
@@ -25,22 +25,22 @@ struct WaveTable {
   }
 };
 
-// Lets a wave's lanes take effect on its table in order, and returns the cells that they found.
+// Lets a wave's entries take effect on its table in order, and returns the cells that they found.
 template <class Word, int kCount>
 TILEOPS_DEVICE Tile<Word, kCount> replay(const Atomic& call, const Algebra<Word>& algebra,
                                          const WaveTable<Word>& table,
-                                         const Tile<uint32_t, kCount>& cells,
+                                         const Tile<uint32_t, kCount>& bins,
                                          Tile<Word, kCount> words) {
   const auto take_turns = [&](auto found_and_left) {
     TILEOPS_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      const Word held = table.cells[cells[i]];
-      const Peers peers = Peers::at(table.meeting(cells[i]));
+      const Word held = table.cells[bins[i]];
+      const Peers peers = Peers::at(table.meeting(bins[i]));
       const Tile<Word, 2> outcome = found_and_left(peers, held, words[i]);
       tileops::sync_wave();
       if (peers.is_last()) {
-        table.cells[cells[i]] = outcome[1];
-        Peers::clear(table.meeting(cells[i]));
+        table.cells[bins[i]] = outcome[1];
+        Peers::clear(table.meeting(bins[i]));
       }
       tileops::sync_wave();
       words[i] = outcome[0];
@@ -85,15 +85,15 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(256, sizeof(Word) == 4 ? 4 : 3)
   const auto end = static_cast<Step>(minimum((span + 1) * shape.span_length, call.layout.length()));
   for (auto first = static_cast<Step>(span * shape.span_length); first < end;
        first += wave_size() * kCount) {
-    const Lanes<Word, Step, kCount> lanes(call, first + lane_id(), wave_size(), end);
-    const auto cells = cast<uint32_t>(minimum(lanes.cells(), size));
-    const auto words = algebra.encode(lanes.values());
+    const Entries<Word, Step, kCount> entries(call, first + lane_id(), wave_size(), end);
+    const auto bins = cast<uint32_t>(minimum(entries.bins(), size));
+    const auto words = algebra.encode(entries.values());
     if (kReplays || !is_native_in_shared(call.operation)) {
-      const auto found = replay(call, algebra, table, cells, words);
-      if (kReplays) lanes.store_old(found_by(cells, size, algebra.decode(found)));
+      const auto found = replay(call, algebra, table, bins, words);
+      if (kReplays) entries.store_old(found_by(bins, size, algebra.decode(found)));
     } else {  // These totals do not depend on the order.
       algebra.with_rule([&](auto rule) {
-        fetch_by_rule(rule, table.cells, cells, words, true, MemoryScope::kBlock);
+        fetch_by_rule(rule, table.cells, bins, words, true, MemoryScope::kBlock);
       });
     }
   }
@@ -112,15 +112,15 @@ __global__ void __launch_bounds__(kScanThreads)
   using namespace tileops;
   auto* scratch = reinterpret_cast<Word*>(dynamic_shared_memory());
   Word& held = scratch[kMaxWavesPerBlock];
-  Word* row = tables + int64_t{block_idx_x()} * spans;
+  Word* of_spans = tables + int64_t{block_idx_x()} * spans;
   const int share = div_ceil(spans, kScanThreads);
   const int begin = thread_idx_x() * share;
   const int end = minimum(begin + share, spans);
 
   Word own = algebra.identity();
-  for (int span = begin; span < end; ++span) own = algebra(own, row[span]);
+  for (int span = begin; span < end; ++span) own = algebra(own, of_spans[span]);
   const Scanned<Word> scanned = block_scan(own, algebra, algebra.identity(), scratch);
-  // The loop, unlike a float instruction, leaves the bits alone if no lane came here.
+  // The loop, unlike a float instruction, leaves the bits alone if no entry came here.
   if (thread_idx_x() == 0) {
     const int64_t offset = call.layout.target_offset(block_idx_x());
     held = algebra.encode(apply_by_loop(algebra, call.target, offset, scanned.total));
@@ -128,8 +128,8 @@ __global__ void __launch_bounds__(kScanThreads)
   sync_block();
   Word running = algebra(held, scanned.before);
   for (int span = begin; span < end; ++span) {
-    const Word added = row[span];
-    row[span] = running;
+    const Word added = of_spans[span];
+    of_spans[span] = running;
     running = algebra(running, added);
   }
 }
@@ -141,7 +141,7 @@ void launch_spans(const Algebra<Word>& algebra, const Atomic& call, const WaveTa
   const int64_t cells = call.layout.bins.value();
   Word* tables = context.allocate<Word>(cells * shape.spans);
   const auto run_spans = [&](auto replays) {
-    with_steps<kSpanLanes>(call.layout, [&](auto step, auto count) {
+    with_steps<kSpanEntries>(call.layout, [&](auto step, auto count) {
       launcher.run(span_kernel<Word, decltype(step), count, decltype(replays)::value>,
                    tileops::div_ceil<int64_t>(shape.spans, shape.waves_per_block),
                    shape.waves_per_block * launcher.limits().wave_size,

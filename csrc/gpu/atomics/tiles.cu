@@ -1,5 +1,5 @@
-// Tile space. A thread takes a few neighbouring elements of a tile, and where the tiles are sorted
-// by place, it combines those of a run of tiles before it goes to memory.
+// Atomics on tiles, and their gather. A thread takes a few neighbouring elements of a tile. Where
+// the tiles are sorted by site, it combines those of one site before it goes to memory.
 #include "gpu/atomics/apply.cuh"
 #include "gpu/atomics/atomics.h"
 #include "gpu/runtime/launch.cuh"
@@ -10,9 +10,9 @@ namespace {
 
 constexpr int kTilePack = 4;
 constexpr int kPacksInFlight = 4;
-// Sorted tiles to a thread. Each chunk costs one more atomic, and one thread's serial loads.
+// The sorted tiles that one thread takes. Fewer cost more atomics, and more cost more serial loads.
 constexpr int kTilesPerChunk = 32;
-constexpr int64_t kMaxAtomicsPerPlace = 8;  // in one launch, of those that loop
+constexpr int64_t kMaxAtomicsPerSite = 8;  // per launch, for updates that loop
 
 template <class T>
 using TilePack = Tile<T, kTilePack>;
@@ -78,13 +78,13 @@ TILEOPS_DEVICE bool try_float_add(const Algebra<Word>& algebra, void* target, in
     T* first = static_cast<T*>(target) + offset;
     const auto values = tileops::map(
         [](Word cell) { return T(bit_cast<float>(static_cast<uint32_t>(cell))); }, cells);
-    if constexpr (std::is_same_v<T, float>) {  // whose instruction would lose subnormal numbers
+    if constexpr (std::is_same_v<T, float>) {  // Its instruction would flush subnormals.
       if (any(tileops::map([](float x) { return tileops::detail::is_tiny(x); }, values)))
         return false;
     }
     if (is_one_access(first, stride, mask) && tileops::vendor::try_add_four(first, values.elements))
       return true;
-    // The GPU has the instruction for all of them or for none.
+    // The GPU has the instruction for all elements of a type or for none, so none is added twice.
     bool is_done = !std::is_same_v<T, float>;
     TILEOPS_UNROLL
     for (int i = 0; i < kTilePack; ++i)
@@ -98,9 +98,9 @@ TILEOPS_DEVICE bool try_float_add(const Algebra<Word>& algebra, void* target, in
 }
 
 template <class Word>
-TILEOPS_DEVICE void apply_pack(const TileAtomic& call, const Algebra<Word>& algebra, int64_t place,
+TILEOPS_DEVICE void apply_pack(const TileAtomic& call, const Algebra<Word>& algebra, int64_t site,
                                const PackAt& at, const TilePack<Word>& cells) {
-  const Line line = call.space.line_at(place, at.line);
+  const Line line = call.space.line_at(site, at.line);
   const TilePack<bool> inside = at.within(line.begin, line.end);
   const int64_t stride = call.space.target_stride();
   const int64_t offset = line.target_offset + at.column * stride;
@@ -110,7 +110,8 @@ TILEOPS_DEVICE void apply_pack(const TileAtomic& call, const Algebra<Word>& alge
 
 using Starts = Tile<int64_t, kPacksInFlight>;
 
-// The cells of one pack in each of the lines that begin at `starts`, but for negative ones.
+// Loads one pack from each of the lines that begin at `starts`, as cells. A negative start is
+// skipped.
 template <class Word>
 TILEOPS_DEVICE auto load_cells(const TileAtomic& call, const Algebra<Word>& algebra,
                                const PackAt& at, const Starts& starts) {
@@ -135,7 +136,7 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, sizeof(Word) == 4 
   const TileSpace& space = call.space;
   PackAt at(packs, own_item(first_block));
   if (at.tile >= space.tiles()) return;
-  const int64_t place = space.place_of(at.tile), origin = space.tile_offset(at.tile);
+  const int64_t site = space.site_of(at.tile), origin = space.tile_offset(at.tile);
   const int64_t gap = packs.lines.value(), lines = space.lines.value();
   auto cells = load_cells(
       call, algebra, at, Starts::generate([&](int i) {
@@ -143,16 +144,17 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, sizeof(Word) == 4 
       }));
   TILEOPS_NO_UNROLL
   for (; at.line < lines; at.line += gap, rotate(cells))
-    apply_pack(call, algebra, place, at, cells[0]);
+    apply_pack(call, algebra, site, at, cells[0]);
 }
 
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
     key_tiles_kernel(const TILEOPS_GRID_CONSTANT TileSpace space, KeyedPositions pairs) {
-  for_each_item(pairs.count, [&](int64_t tile) { pairs.put(tile, space.place_of(tile)); });
+  for_each_item(pairs.count, [&](int64_t tile) { pairs.put(tile, space.site_of(tile)); });
 }
 
-// The total of each chunk's last run, but for the last chunk. If there are any, they are reduced
-// like tiles once more, so that a place meets only one atomic on each level, however crowded it is.
+// A tail is the total of a chunk's tiles at its last site; the last chunk has none. Tails are
+// reduced like tiles once more, so that a site meets only one atomic on each level, however crowded
+// it is.
 template <class Word>
 struct Tails {
   TilePack<Word>* cells = nullptr;  // [chunk, pack]
@@ -160,8 +162,8 @@ struct Tails {
   int64_t stride = kTilesPerChunk;  // How many tiles each stands for.
 };
 
-// For a fixed order, a chunk takes the runs that begin in it to their ends, and a launch takes only
-// places of one `colour`. Each element then meets one atomic a launch.
+// For a fixed order, a chunk takes all tiles of the sites that begin in it, and a launch takes only
+// sites of one `colour`. Each element then meets one atomic a launch.
 template <class Word>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
     sorted_tiles_kernel(const TILEOPS_GRID_CONSTANT TileAtomic call, Algebra<Word> algebra,
@@ -172,10 +174,10 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     const int64_t end = tileops::minimum((at.tile + 1) * kTilesPerChunk, sorted.count);
     const int64_t reach = call.is_ordered ? sorted.count : end;
     for (int64_t next = at.tile * kTilesPerChunk; next < end;) {
-      const int64_t place = sorted.keys[next];
-      if (place == sorted.highest_key) return;
-      if (call.is_ordered && ((next > 0 && sorted.keys[next - 1] == place) ||
-                              (colour >= 0 && call.space.colour_of(place) != colour))) {
+      const int64_t site = sorted.keys[next];
+      if (site == sorted.highest_key) return;
+      if (call.is_ordered && ((next > 0 && sorted.keys[next - 1] == site) ||
+                              (colour >= 0 && call.space.colour_of(site) != colour))) {
         ++next;
         continue;
       }
@@ -185,7 +187,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
         const auto tiles = Starts::generate([&](int i) {
           const int64_t ahead = tileops::minimum(next + i, reach - 1);
           const int64_t tile = sorted.positions[ahead];
-          return next + i < reach && sorted.keys[ahead] == place ? tile : -1;
+          return next + i < reach && sorted.keys[ahead] == site ? tile : -1;
         });
         const auto start_in = [&](int64_t tile) {
           return tile < 0 ? tile : call.space.tile_offset(tile) + line_offset;
@@ -196,11 +198,11 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
           if (tiles[i] >= 0) total = algebra(total, cells[i]);
           next += tiles[i] >= 0;
         }
-      } while (next < reach && sorted.keys[next] == place);
+      } while (next < reach && sorted.keys[next] == site);
       if (next == end && at.tile < tails.count) {
         tails.cells[item] = total;
       } else {
-        apply_pack(call, algebra, place, at, total);
+        apply_pack(call, algebra, site, at, total);
       }
     }
   });
@@ -211,22 +213,22 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     tails_kernel(const TILEOPS_GRID_CONSTANT TileAtomic call, Algebra<Word> algebra, PackGrid packs,
                  KeyedPositions sorted, Tails<Word> below, Tails<Word> tails) {
   const int64_t chunks = (below.count + kTilesPerChunk - 1) / kTilesPerChunk;
-  const auto place_of = [&](int64_t tail) { return sorted.keys[(tail + 1) * below.stride - 1]; };
+  const auto site_of = [&](int64_t tail) { return sorted.keys[(tail + 1) * below.stride - 1]; };
   for_each_item(chunks * packs.per_tile, [&](int64_t item) {
     const PackAt at(packs, item);
     const Range own = piece<int64_t>(below.count, kTilesPerChunk, at.tile);
     const TilePack<Word>* cells = below.cells + (item - at.tile * packs.per_tile);
     auto total = TilePack<Word>::full(algebra.identity());
     for (int64_t tail = own.begin; tail < own.end; ++tail) {
-      const int64_t place = place_of(tail);
-      if (place == sorted.highest_key) return;
+      const int64_t site = site_of(tail);
+      if (site == sorted.highest_key) return;
       total = algebra(total, cells[tail * packs.per_tile]);
       const bool is_last = tail + 1 == own.end;
-      if (!is_last && place_of(tail + 1) == place) continue;
+      if (!is_last && site_of(tail + 1) == site) continue;
       if (is_last && at.tile < tails.count) {
         tails.cells[item] = total;
       } else {
-        apply_pack(call, algebra, place, at, total);
+        apply_pack(call, algebra, site, at, total);
       }
       total = total.full(algebra.identity());
     }
@@ -239,7 +241,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
   const TileSpace& space = call.space;
   for_each_item(space.tiles() * packs.per_tile, [&](int64_t item) {
     const PackAt at(packs, item);
-    const Line line = space.line_at(space.place_of(at.tile), at.line);
+    const Line line = space.line_at(space.site_of(at.tile), at.line);
     const int64_t stride = space.target_stride();
     const TilePack<Element> pack = load_strided(
         static_cast<const Element*>(call.target) + line.target_offset + at.column * stride, stride,
@@ -266,7 +268,7 @@ void launch_tiles(const Algebra<Word>& algebra, const TileAtomic& call, bool sor
         tileops::div_ceil<int64_t>(space.tiles() * packs.per_tile, Launcher::kLoopThreads),
         tiles_kernel<Word>, Launcher::kLoopThreads, 0, call, algebra, packs);
   }
-  KeyedPositions pairs(space.tiles(), space.places(), context);
+  KeyedPositions pairs(space.tiles(), space.sites(), context);
   launcher.run_over(pairs.count, key_tiles_kernel, space, pairs);
   pairs.sort(context);
   const auto items_for = [&](int64_t count) {
@@ -275,7 +277,7 @@ void launch_tiles(const Algebra<Word>& algebra, const TileAtomic& call, bool sor
   // All levels are allocated before the target changes. The last is empty.
   std::vector<Tails<Word>> levels(1);
   const bool has_tails = fails_in_crowds(call.operation) && !call.is_ordered;
-  for (int64_t count = pairs.count; has_tails && count > kMaxAtomicsPerPlace * kTilesPerChunk;) {
+  for (int64_t count = pairs.count; has_tails && count > kMaxAtomicsPerSite * kTilesPerChunk;) {
     Tails<Word>& tails = levels.back();
     count = tails.count = (count - 1) / kTilesPerChunk;
     tails.cells = context.allocate<TilePack<Word>>(count * packs.per_tile);

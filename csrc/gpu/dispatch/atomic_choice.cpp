@@ -12,18 +12,18 @@ using tileops::div_ceil;
 constexpr int kMinWaves = 4;
 constexpr int kFullWaves = 32;
 constexpr int kWavesPerBlock = 4;
-// A span must outweigh the table that it clears and writes out.
-constexpr int64_t kLanesPerTableCell = 4;
+// A span must have enough entries to repay the table that it clears and writes out.
+constexpr int64_t kEntriesPerTableCell = 4;
 constexpr int64_t kMinSpan = 512;
 // Below this, more launches cost more than a crowded compare-and-swap loop does.
-constexpr int64_t kLanesWorthTables = int64_t{1} << 16;
-// Each batch visits every slot, so they must not outnumber its lanes.
+constexpr int64_t kEntriesWorthTables = int64_t{1} << 16;
+// Each batch visits every slot, so the slots must not outnumber its entries.
 constexpr int64_t kMaxResidentCells = 4096;
 // A sort takes about as long as atomics on this many bytes, plus this many for each tile.
 constexpr int64_t kSortBytes = int64_t{24} << 20;
 constexpr int64_t kSortBytesPerTile = 128;
-// Unsorted tiles at one place take turns. With no more than these, that takes only a few times as
-// long as it does on even places.
+// Unsorted tiles at one site take turns. With no more tiles than these, a call with all of them at
+// one site takes only a few times as long as one with them spread evenly.
 constexpr int64_t kMaxLoopingTiles = 16;
 constexpr int64_t kMaxQueuedTiles = 16384;
 constexpr int64_t kElementsPerQueuedTile = 128;
@@ -33,17 +33,17 @@ std::optional<WaveTables> fit_tables(const Atomic& call, const DeviceLimits& lim
   if (call.operation.update >= Update::kXchg) return std::nullopt;
   const int64_t cells = call.layout.bins.value();
   if (cells > limits.shared_bytes) return std::nullopt;
-  const int64_t lanes = call.layout.length();
+  const int64_t entries = call.layout.length();
   const int64_t table_bytes =
       (cells + 1) * (std::max(call.operation.width(), 4) + limits.wave_size / 8);
   const int64_t room = limits.shared_bytes / table_bytes;
   if (room < kMinWaves) return std::nullopt;
   const int64_t resident = std::min<int64_t>(room, kFullWaves) / kWavesPerBlock * kWavesPerBlock;
-  const int64_t granule = int64_t{limits.wave_size} * kSpanLanes;
+  const int64_t granule = int64_t{limits.wave_size} * kSpanEntries;
   const int64_t wanted = std::max(
-      {div_ceil(lanes, resident * limits.processors), kLanesPerTableCell * cells, kMinSpan});
+      {div_ceil(entries, resident * limits.processors), kEntriesPerTableCell * cells, kMinSpan});
   const int64_t span_length = div_ceil(wanted, granule) * granule;
-  return WaveTables{div_ceil(lanes, span_length), span_length, kWavesPerBlock,
+  return WaveTables{div_ceil(entries, span_length), span_length, kWavesPerBlock,
                     static_cast<int>(table_bytes)};
 }
 
@@ -61,9 +61,9 @@ Combining choose_combining(const Atomic& call) {
 AtomicChoice choose(const Atomic& call, const DeviceLimits& limits,
                     std::optional<Strategy> forced) {
   const std::optional<WaveTables> tables = fit_tables(call, limits);
-  // A table sends one atomic to each cell, and sums floats with none at all.
+  // `table` sends only one atomic to each element, and needs none in shared memory for a float sum.
   const bool has_slow_atomics = !is_native(call.operation) || call.operation.rounds();
-  const bool is_long = call.layout.length() >= kLanesWorthTables;
+  const bool is_long = call.layout.length() >= kEntriesWorthTables;
   const bool prefers_tables = has_slow_atomics && is_long;
   if (tables && (forced ? forced == Strategy::kTable : call.is_ordered || prefers_tables)) {
     return {Strategy::kTable, *tables};
@@ -83,8 +83,8 @@ Strategy choose(const TileAtomic& call, std::optional<Strategy> forced) {
                              ? tiles > kMaxLoopingTiles
                              : tiles > kMaxQueuedTiles + elements / kElementsPerQueuedTile;
   if (may_crowd) return Strategy::kGrouped;
-  // Large tiles make the sort cheap; many to a place make it pay.
-  const double saved_share = std::max(1 - static_cast<double>(call.space.places()) / tiles, 0.125);
+  // Large tiles make the sort cheap; many to a site make it pay.
+  const double saved_share = std::max(1 - static_cast<double>(call.space.sites()) / tiles, 0.125);
   const double saved_bytes = saved_share * elements * call.operation.width();
   return saved_bytes > kSortBytes + kSortBytesPerTile * tiles ? Strategy::kGrouped
                                                               : Strategy::kGlobal;

@@ -13,9 +13,9 @@ namespace {
 
 using tileops::div_ceil;
 
-// Fitted on an H100, to the time of every strategy in the named benchmarks and in 3,200 cases of
-// benchmarks/sweep.py. So they allow for that mix of skews. A figure is for all processors, unless
-// it says not.
+// Times in nanoseconds, for the whole GPU unless a comment says otherwise. They are fitted on an
+// H100, to every strategy in the named benchmarks and in 3,200 cases of benchmarks/sweep.py, so
+// they allow for that mix of skews.
 constexpr double kCall = 7000;    // on the host
 constexpr double kLaunch = 5000;  // likewise, with an allocation
 constexpr double kKernelStart = 1900;
@@ -34,14 +34,14 @@ constexpr double kShortestRead = 15;  // bytes
 constexpr double kPhasesStart = 11000;
 constexpr double kGlobalEntry = 0.0027;   // at least
 constexpr double kCombinedEntry = 0.007;  // likewise
-constexpr double kMaxCrowdedRun = 16;     // Wider rows seldom recur within a batch.
+constexpr double kMaxCrowdedWidth = 16;   // Wider rows seldom recur within a batch.
 constexpr double kQueuedStep = 3.5;       // in a bin of average load, if nothing is combined
 constexpr double kAtomicRow = 0.01;       // at least
 constexpr double kAtomicByte = 0.0012;
 constexpr double kMissedSector = 0.03;  // at least
 constexpr double kMissedRow = 0.0035;
 constexpr double kMissedByte = 0.001;
-// Beside a float sum's atomic.
+// Factors on the time of a float sum's atomic.
 constexpr double kIntegerTrips = 0.56;
 constexpr double kExtremeTrips = 0.78;
 constexpr double kVectorTrips = 0.7;
@@ -67,14 +67,14 @@ double total(double launches, double on_gpu) {
   return std::max(on_host, on_gpu) + std::min(on_host, on_gpu) / 8;
 }
 
-// Of the elements that a row has side by side in memory.
-int64_t run_length(const Layout& layout) {
+// How many of a row's elements lie side by side in memory.
+int64_t contiguous_columns(const Layout& layout) {
   if (layout.inner.rank() == 0) return 1;
   const Axis& last = layout.axes[layout.inner.end - 1];
   return last.stride[kValues] <= 1 && !last.moves_index() ? last.size.value() : 1;
 }
 
-// For a row of cells, among `all_bytes` of them.
+// The time of the atomics on one row of cells, where all cells take `all_bytes`.
 double atomic_cost(double row_bytes, double all_bytes) {
   const double misses = std::max(0.0, 1 - kCacheBytes / all_bytes);
   return (1 - misses) * std::max(kAtomicRow, row_bytes * kAtomicByte) +
@@ -102,15 +102,15 @@ double Costs::of(const TableShape& shape) const {
       std::min(kMaxBlockThreads / shape.threads, limits_.shared_bytes / shape.shared_bytes);
   const int64_t rounds =
       div_ceil<int64_t>(shape.blocks(layout_), int64_t{side_by_side} * limits_.processors);
-  const double entries = real(std::min(shape.split_length, layout_.length()) * shape.tile());
+  const double entries = real(std::min(shape.split_length, layout_.length()) * shape.band());
   const bool collides =
-      shape.slots < kBanks * shape.tile() && !shape.is_private() && !combines_natively(call_);
+      shape.slots < kBanks * shape.band() && !shape.is_private() && !combines_natively(call_);
   const double entry = (shape.reading == Reading::kStrided ? kTableEntry : kPackedEntry) +
-                       (collides ? kCollidingEntry / (shape.slots >> shape.tile_shift) : 0);
+                       (collides ? kCollidingEntry / (shape.slots >> shape.band_shift) : 0);
   const double block = kTableStart + (entries * entry + shape.cells * kTableCell) / shape.threads;
 
-  const bool is_cut = layout_.inner.size.value() > shape.tile();
-  const double waste = is_cut ? std::max(1.0, kShortestRead / (shape.tile() * width_)) : 1;
+  const bool is_cut = layout_.inner.size.value() > shape.band();
+  const double waste = is_cut ? std::max(1.0, kShortestRead / (shape.band() * width_)) : 1;
   const double memory = real(shape.windows.value()) * entries_ * width_ * waste * kByte;
   const double tables = kKernelStart + std::max(real(rounds) * block, memory);
   if (shape.finishes()) return with_counting(1, tables);
@@ -125,16 +125,16 @@ double Costs::of(const PartitionShape& shape) const {
 }
 
 double Costs::of(const GlobalShape& shape) const {
-  const double run = real(run_length(layout_));
+  const double width = real(contiguous_columns(layout_));
   const double trips = is_extreme(call_.reduce)      ? kExtremeTrips
                        : is_float(call_.target.type) ? 1
                                                      : kIntegerTrips;
   const double atomics =
-      entries_ / run * atomic_cost(run * shape.cell_bytes, cells_ * shape.cell_bytes);
+      entries_ / width * atomic_cost(width * shape.cell_bytes, cells_ * shape.cell_bytes);
   const double ends =
       cells_ * shape.cell_bytes * kByte + (shape.finishes ? finishing(shape, shape.cell_bytes) : 0);
-  const double reading = entries_ * (run <= kMaxCrowdedRun ? kCombinedEntry : kGlobalEntry);
-  const double queues = run <= kMaxCrowdedRun ? 0 : entries_ / cells_ * kQueuedStep;
+  const double reading = entries_ * (width <= kMaxCrowdedWidth ? kCombinedEntry : kGlobalEntry);
+  const double queues = width <= kMaxCrowdedWidth ? 0 : entries_ / cells_ * kQueuedStep;
   return with_counting(1, kPhasesStart + std::max(trips * atomics, reading) + queues + ends);
 }
 
@@ -152,14 +152,14 @@ double Costs::of(const VectorShape& shape) const {
 
 double Costs::of_grouped() const {
   const Layout rows = by_rows(layout_);
-  const int64_t run = run_length(rows);
-  const bool has_packs = accumulates_in_float32(call_.values.type) && run % kValuePack == 0;
+  const int64_t width = contiguous_columns(rows);
+  const bool has_packs = accumulates_in_float32(call_.values.type) && width % kValuePack == 0;
   const bool is_sparse = groups_sparsely(call_);
   const double threads =
       ((is_sparse ? entries_ : cells_) * kGroupThread + entries_ * kGroupedEntry) /
       (has_packs ? kValuePack : 1);
   const double cleared = is_sparse && call_.initial == Initial::kNothing ? cells_ : 0;
-  const double memory = entries_ * std::max(width_ * kByte, kScatteredRow / real(run)) +
+  const double memory = entries_ * std::max(width_ * kByte, kScatteredRow / real(width)) +
                         cleared * width_of(call_.target.type) * kByte;
   const int levels = ladder_for(rows).levels();
   // Instructions and memory overlap, but not wholly.
@@ -172,7 +172,7 @@ double Costs::finishing(const CellsShape& shape, int cell_bytes) const {
   return cells_ * (shape.finishes_packs ? (cell_bytes + 4) * kPlainByte : kFinishedCell);
 }
 
-// Only a grouping knows its counts.
+// Adds the time to count the entries. `grouped` alone knows its counts without that.
 double Costs::with_counting(double launches, double on_gpu) const {
   if (!call_.needs_counts()) return total(launches, on_gpu);
   return total(launches + 2, on_gpu + kCountingStart + real(layout_.length()) * kCountedEntry);

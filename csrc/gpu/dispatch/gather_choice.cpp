@@ -10,7 +10,7 @@ using tileops::div_ceil;
 
 constexpr int kLineBytes = 128;
 constexpr int kSectorBytes = 32;
-constexpr int64_t kWindowBytes = 12 << 20;  // of a gather's table
+constexpr int64_t kWindowBytes = 12 << 20;  // of the target
 // In nanoseconds. A row that is written out of turn pays for the sectors that it shares.
 constexpr double kStepInWindow = 0.002;
 constexpr double kHalfWrittenSectors = 0.2;

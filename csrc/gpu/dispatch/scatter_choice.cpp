@@ -17,18 +17,18 @@ Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Str
     choice.strategy = strategy;
     return true;
   };
-  const auto offer_table = [&](Walk walk) {
-    const auto table = fit_table(call, limits, walk);
+  const auto offer_table = [&](Splitting splitting) {
+    const auto table = fit_table(call, limits, splitting);
     if (table && offer(Strategy::kTable, costs.of(*table))) choice.table = *table;
   };
-  offer_table(Walk::kWhole);
+  offer_table(Splitting::kWhole);
   if (const auto global = call.needs_fixed_order() ? std::nullopt : fit_global(call)) {
     choice.global = *global;
     offer(Strategy::kGlobal, costs.of(*global));
   }
   // A small call cannot spare the time to look at them all.
   if (lowest <= Costs::of_two_launches()) return choice;
-  offer_table(Walk::kSplit);
+  offer_table(Splitting::kSplit);
   if (call.values.data != nullptr) offer(Strategy::kGrouped, costs.of_grouped());
   if (call.needs_fixed_order()) return choice;
   if (const auto partition = fit_partition(call, limits)) {

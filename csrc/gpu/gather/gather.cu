@@ -10,8 +10,8 @@ namespace {
 
 constexpr int kStepsInFlight = 8;
 
-// Each step gets the elements of its bin's unit that it has won, which are floats. Steps of one bin
-// follow each other, and share their loads.
+// For the derivative of max and min, whose elements are floats. Each step gets those elements of
+// its bin's unit that it has won. Steps of one bin follow each other, and share their loads.
 template <class Bits, class Step, int kCount, class Store>
 TILEOPS_DEVICE void hand_to_winners(const Gather& call, int64_t origin,
                                     const Tile<Step, kCount>& offsets,
@@ -76,10 +76,10 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, 4)
   const int64_t origin = layout.column_offset(kTarget, column);
   auto* values =
       settled(static_cast<Unit<Bits>*>(call.values) + layout.column_offset(kValues, column));
-  const auto places = walk_offsets(layout, kValues, steps.at);
-  // A step that does not exist stores the last one's unit again.
+  const auto in_values = walk_offsets(layout, kValues, steps.at);
+  // A step beyond the end repeats the last one, so its store needs no mask.
   const auto store = [&](int i, const Unit<Bits>& unit) {
-    store_unit<Bits>(values + places[i], unit);
+    store_unit<Bits>(values + in_values[i], unit);
   };
   if (call.winners != nullptr) return hand_to_winners<Bits>(call, origin, offsets, steps.at, store);
   const auto units = tileops::gather(settled(static_cast<const Unit<Bits>*>(call.target) + origin),
@@ -98,7 +98,8 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
   });
 }
 
-// Makes the call count in the largest packs that its rows allow, and returns their bytes.
+// Rescales the layout to count in the largest packs that its rows allow, and returns a pack's
+// bytes.
 int count_in_packs(Gather& call) {
   Layout& layout = call.layout;
   int pack = int{sizeof(Bits128)} / call.width;
@@ -126,7 +127,7 @@ int count_in_packs(Gather& call) {
 void gather_entries(Gather call, GatherChoice choice, Context& context) {
   const Launcher launcher(context);
   const Layout& layout = call.layout;
-  // Steps of 32 bits read an order of 32.
+  // The kernel with 32-bit steps cannot read a plan's 64-bit order, so such a plan is not used.
   if (!choice.by_bin || (call.groups.order.is_wide && !Numbers::need_64_bits(layout.length())))
     call.groups = {};
   if (choice.by_bin && !call.groups.exist())

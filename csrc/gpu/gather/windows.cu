@@ -1,4 +1,4 @@
-// A gather from a table that outgrows the cache. It goes through the index once for each window of
+// A gather from a target that outgrows the cache. It goes through the index once for each window of
 // bins, and copies only that window's rows. Each row is then fetched once, with no sort.
 #include "gpu/gather/gather.h"
 #include "gpu/gather/units.cuh"
@@ -36,16 +36,16 @@ TILEOPS_DEVICE void list_copies(const Layout& layout, RangeOf<uint32_t> batch,
   Tile<uint32_t, kStepsEach> bins;
   const auto has_bin = read_bins(layout, {}, steps.at, bins);
   report_any(errors, layout, {}, steps.at, !has_bin);
-  // The first window fills in for the steps that have no bin.
+  // Steps that have no bin get the fill value, from the blocks of the first window.
   const auto is_taken = steps.exists & (select(has_bin, bins, 0) - window.begin < window.size());
-  const auto places = walk_offsets(layout, kValues, steps.at);
+  const auto in_values = walk_offsets(layout, kValues, steps.at);
   TILEOPS_UNROLL
   for (int i = 0; i < kStepsEach; ++i) {
     if (!is_taken[i]) continue;
     const int slot = atomic_add(&copies.count, 1, MemoryOrder::kRelaxed, MemoryScope::kBlock);
     copies.rows[slot] = {
         has_bin[i] ? static_cast<uint32_t>(layout.target_offset(bins[i])) : kLost<uint32_t>,
-        places[i]};
+        in_values[i]};
   }
 }
 
@@ -55,8 +55,8 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kWindowThreads, 8)
                    ErrorSink errors) {
   using namespace tileops;
   const Layout& layout = call.layout;
-  const auto [slice, batch] = grid.batches.divide(first_block + block_idx_x());
-  const auto [outer, window] = grid.windows.divide(slice);
+  const auto [plane_and_window, batch] = grid.batches.divide(first_block + block_idx_x());
+  const auto [outer, window] = grid.windows.divide(plane_and_window);
   auto& copies = *reinterpret_cast<Copies*>(dynamic_shared_memory());
   if (thread_idx_x() == 0) copies.count = 0;
   sync_block();
@@ -64,8 +64,8 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kWindowThreads, 8)
               piece<uint32_t>(layout.bins.value(), grid.window_bins, window), copies, errors);
   sync_block();
 
-  const auto* table = settled(static_cast<const Unit<Bits>*>(call.target) +
-                              layout.offset(kTarget, layout.outer, outer));
+  const auto* target = settled(static_cast<const Unit<Bits>*>(call.target) +
+                               layout.offset(kTarget, layout.outer, outer));
   auto* values =
       settled(static_cast<Unit<Bits>*>(call.values) + layout.offset(kValues, layout.outer, outer));
   // Threads go through [row, column] side by side.
@@ -88,7 +88,7 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kWindowThreads, 8)
       row += rows_apart + (column >= width);
       column -= column >= width ? width : 0;
     }
-    const auto units = gather(table, from, has_bin, first_bytes_as<Unit<Bits>>(call.fill));
+    const auto units = gather(target, from, has_bin, first_bytes_as<Unit<Bits>>(call.fill));
     TILEOPS_UNROLL
     for (int i = 0; i < kUnitsInFlight; ++i) {
       if (exists[i]) store_unit<Bits>(values + to[i], units[i]);

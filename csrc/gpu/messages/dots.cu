@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     const int64_t bin = exists ? layout.bin_at(row) : kNoBin;
     const int64_t source = exists ? call.messages.source_offset(step) : kNoBin;
     const int64_t width = bin == kNoBin || source == kNoBin ? 0 : layout.inner.size.value();
-    const int64_t place = layout.offset(kWeight, row);
+    const int64_t in_weight = layout.offset(kWeight, row);
 
     double sum = 0;  // A row may be too long for a float32.
     for (int64_t column = member * kPack; column < width; column += team * kPack) {
@@ -27,7 +27,8 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
       const int64_t at_values = layout.column_offset(kValues, point) + source;
       const int64_t at_target = layout.column_offset(kTarget, point) + layout.target_offset(bin);
       const Gate& gate = call.messages.gate;
-      if (kPack == 1 && gate.exists() && !gate.admits<Value>(at_values, at_target, place)) continue;
+      if (kPack == 1 && gate.exists() && !gate.admits<Value>(at_values, at_target, in_weight))
+        continue;
       const auto products = load_pack<Value, kPack>(call.values, at_values) *
                             load_pack<Value, kPack>(call.target, at_target);
       Value of_pack = 0;
@@ -36,14 +37,14 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     }
     const Value total = tileops::wave_reduce(
         static_cast<Value>(sum), [](Value a, Value b) { return a + b; }, team);
-    if (exists && member == 0) call.result.store(place, total);
+    if (exists && member == 0) call.result.store(in_weight, total);
   });
 }
 
 template <class Value, int kPack>
 void dot_with(const Dots& call, const Launcher& launcher) {
   const int64_t wave = launcher.limits().wave_size;
-  // Two packs to a lane, which halves what the team's bookkeeping costs each.
+  // Each lane takes two packs at least, which halves the share of the team's overhead.
   const int64_t team =
       std::min(ceil_power_of_two(call.layout.inner.size.value() / kPack / 2), wave);
   // Whole waves, as every lane takes part in the shuffles.

@@ -28,15 +28,16 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
 
 constexpr int kSearchesAtOnce = 4;
 
-// By a search, since filling each gap between keys could leave all the work to one thread.
+// Finds each group's offset by a binary search. Filling the gaps between sorted keys instead could
+// leave all the work to one thread.
 template <class Number>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
     offsets_kernel(KeyedPositions sorted, Groups groups, int64_t ranges, int64_t gap) {
   const auto* keys = static_cast<const Number*>(sorted.keys.data);
   for_each_item(gap, [&](int64_t first) {
     const Steps<Number, kSearchesAtOnce> numbers(first, gap, ranges + 1);
-    const auto next_key = [&](Number place) -> Number {
-      return place == 0 ? 0 : keys[place - 1] + 1;
+    const auto next_key = [&](Number ordinal) -> Number {
+      return ordinal == 0 ? 0 : keys[ordinal - 1] + 1;
     };
     const auto below =
         count_below(keys, static_cast<Number>(sorted.count),
@@ -49,22 +50,22 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
 }
 
 __global__ void copy_numbers_kernel(Numbers from, Numbers to, int64_t count) {
-  for_each_item(count, [&](int64_t place) { to.set(place, from[place]); });
+  for_each_item(count, [&](int64_t ordinal) { to.set(ordinal, from[ordinal]); });
 }
 
-template <class Rule>
+template <class Call>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
-    rule_kernel(const TILEOPS_GRID_CONSTANT Rule rule, ErrorSink errors) {
-  for_each_item(rule.items(), [&](int64_t item) {
+    items_kernel(const TILEOPS_GRID_CONSTANT Call call, ErrorSink errors) {
+  for_each_item(call.items(), [&](int64_t item) {
     BadIndex fault;
-    if (!rule.run(item, fault)) report(errors, [&] { return fault; });
+    if (!call.run(item, fault)) report(errors, [&] { return fault; });
   });
 }
 
-template <class Rule>
-void run_rule(const Rule& rule, Context& context) {
+template <class Call>
+void run_items(const Call& call, Context& context) {
   const Launcher launcher(context);
-  launcher.run_over(rule.items(), rule_kernel<Rule>, rule, launcher.errors(true));
+  launcher.run_over(call.items(), items_kernel<Call>, call, launcher.errors(true));
 }
 
 KeyedPositions sort_rows(const Layout& rows, bool reports, Context& context) {
@@ -107,7 +108,7 @@ void group_into(const Groups& groups, const Layout& rows, bool reports, Context&
                              sorted.count);
 }
 
-void check_plan(const PlanCheck& call, Context& context) { run_rule(call, context); }
-void expand_offsets(const OffsetExpansion& call, Context& context) { run_rule(call, context); }
+void check_plan(const PlanCheck& call, Context& context) { run_items(call, context); }
+void expand_offsets(const OffsetExpansion& call, Context& context) { run_items(call, context); }
 
 }  // namespace torch_tileops::gpu

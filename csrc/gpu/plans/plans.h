@@ -5,7 +5,7 @@
 
 namespace torch_tileops::gpu {
 
-// These take a layout by rows.
+// These take a layout from by_rows().
 Numbers order_rows(const Layout& rows, Context& context);
 Groups group_rows(const Layout& rows, bool is_sparse, bool reports, Context& context);
 void group_into(const Groups& groups, const Layout& rows, bool reports, Context& context);

@@ -23,10 +23,11 @@ TILEOPS_DEVICE std::uint32_t scrambled(std::uint32_t seed) {
   return (seed ^ seed >> 15) * 0x85ebca6bU;
 }
 
-// The same for all lanes that ask together. Unlike a generator, it keeps no register busy.
+// Random bits, the same for all lanes that ask together. Unlike a generator, it has no state to
+// keep in a register.
 TILEOPS_DEVICE std::uint32_t random_of_wave() { return scrambled(tileops::vendor::clock_ticks()); }
 
-// all[number % kCount]. Registers cannot be indexed, so a tree of choices leads to it.
+// all[number % kCount]. Registers cannot be indexed, so a tree of selects finds it.
 template <int kCount, class T>
 TILEOPS_DEVICE T pick(std::uint32_t number, const T* all) {
   if constexpr (kCount == 1) {

@@ -17,8 +17,8 @@ TILEOPS_DEVICE bool has_shared_atomic(Reducer /*reducer*/) {
 
 template <class Value, class Cell>
 TILEOPS_DEVICE void atomic_combine(Sum<Value>, Cell* cell, Cell value, MemoryScope scope) {
-  // The library's add would bring code for subnormal numbers, which only global memory needs, and
-  // only for a float32. No such cell comes here.
+  // tileops::atomic_add would bring code for subnormal numbers. Only a float32 in global memory
+  // needs that, and no such cell comes here.
   tileops::vendor::fetch<tileops::AtomicOp::kAdd>(cell, value, MemoryOrder::kRelaxed, scope);
 }
 
@@ -28,7 +28,8 @@ TILEOPS_DEVICE void atomic_combine(Product<Value>, Cell* cell, Cell value, Memor
   if (value != 1) tileops::atomic_update(cell, multiply, MemoryOrder::kRelaxed, scope);
 }
 
-// Few values set a record, and a load is far cheaper than an atomic, above all on a crowded cell.
+// Few values are a new extreme, and a load is far cheaper than an atomic, above all on a crowded
+// cell.
 template <class Value, class Cell>
 TILEOPS_DEVICE void atomic_combine(Extreme<Value>, Cell* cell, Cell key, MemoryScope scope) {
   if (key > tileops::atomic_load(cell, MemoryOrder::kRelaxed, scope)) {
@@ -36,8 +37,8 @@ TILEOPS_DEVICE void atomic_combine(Extreme<Value>, Cell* cell, Cell key, MemoryS
   }
 }
 
-// Compare-and-swap serves one lane a round, which is too slow if this many come together. A sum's
-// loop is the compiler's own, and its rounds are shorter.
+// Whether so many lanes are here together that they should merge first: compare-and-swap serves
+// only one a round. A sum's loop is the compiler's own and has shorter rounds, so it bears more.
 template <class Reducer>
 TILEOPS_DEVICE bool is_in_crowd() {
   constexpr int kCrowd = std::is_same_v<Reducer, Sum<typename Reducer::Value>> ? 14 : 5;

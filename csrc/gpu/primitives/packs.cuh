@@ -90,8 +90,8 @@ TILEOPS_DEVICE void with_pack_type(DType type, Visit visit) {
   }
 }
 
-// The pack at each address(i), on its way. Nothing waits for it before values(), so more loads can
-// start meanwhile. Those that are masked off are 0.
+// Starts to load the pack at each address(i). Nothing waits for them before values(), so more loads
+// can start meanwhile. Those that are masked off are 0.
 template <class Value, int kPack, int kCount>
 class PendingPacks {
  public:

@@ -1,4 +1,5 @@
-// The lanes of a wave that are after the same element, and what they come to in lane order.
+// Peers are the lanes of a wave that update the same element. They combine their values in lane
+// order.
 #pragma once
 
 #include <tileops/tileops.h>
@@ -9,8 +10,8 @@ class Peers {
  public:
   TILEOPS_DEVICE static int words_per_meeting() { return tileops::wave_size() / 32; }
 
-  // The lanes that pass the same `meeting`: a bit per lane in shared memory, all clear. After the
-  // next sync_wave(), the last peer must clear them again.
+  // The lanes that pass the same `meeting`, which is a bit per lane in shared memory, all clear.
+  // After the next sync_wave(), the last peer must clear the bits again.
   TILEOPS_DEVICE static Peers at(std::uint32_t* meeting) {
     using namespace tileops;
     atomic_or(meeting + lane_id() / 32, 1U << lane_id() % 32, MemoryOrder::kRelaxed,
@@ -42,7 +43,7 @@ class Peers {
   }
 
   // The lanes that have the same key, where those are neighbours.
-  TILEOPS_DEVICE static Peers in_run(std::int64_t key) {
+  TILEOPS_DEVICE static Peers in_streak(std::int64_t key) {
     const bool is_head = key != tileops::wave_shuffle(key, tileops::lane_id() - 1);
     const std::uint64_t heads = tileops::wave_ballot(is_head) | 1;
     const std::uint64_t up_to_here = own_bit() | (own_bit() - 1);
@@ -59,13 +60,13 @@ class Peers {
   TILEOPS_DEVICE int last_among(std::uint64_t lanes) const {
     return (lanes_ & lanes) != 0 ? highest(lanes_ & lanes) : tileops::lane_id();
   }
-  // Of a first lane, itself.
+  // The peer before this lane, or this lane if it is the first.
   TILEOPS_DEVICE int previous() const {
     return is_first() ? tileops::lane_id() : highest(earlier());
   }
 
   // The cells of the peers up to this lane, combined in order. Each round doubles every lane's
-  // reach, so a wave with few repeats needs few.
+  // reach, so a wave with few repeats needs few rounds.
   template <class Word, class Combine>
   TILEOPS_DEVICE Word inclusive_scan(Word cell, Combine combine) const {
     int link = is_first() ? -1 : previous();

@@ -1,5 +1,5 @@
-// A thread's several steps along a walk. Each switch on a type or a rank serves them all, and none
-// is masked off, so that their loads are in flight together.
+// Reads the index for several steps of a walk at once. One switch on a type or a rank serves them
+// all, and none is masked off, so their loads are in flight together.
 //
 // A `Step` is uint32_t wherever the call allows, which halves the registers and the instructions of
 // an address. It is also the type of offsets along the walk, and among the bins.
@@ -24,15 +24,15 @@ using Mask = Tile<bool, kCount>;
 template <int kCount>
 TILEOPS_DEVICE bool any(const Mask<kCount>& mask) {
   bool is_set = false;
-  for (const bool lane : mask.elements) is_set |= lane;
+  for (const bool element : mask.elements) is_set |= element;
   return is_set;
 }
 
-// Takes a tile past a loop that is not unrolled. A run-time index would move it out of its
-// registers.
+// Moves each element one down, so that a loop that is not unrolled can always use tile[0]. Indexing
+// at run time would move the tile out of its registers.
 template <class T, int kCount>
 TILEOPS_DEVICE void rotate(Tile<T, kCount>& tile) {
-  tile = tile.generate([&](int lane) { return tile[(lane + 1) % kCount]; });
+  tile = tile.generate([&](int i) { return tile[(i + 1) % kCount]; });
 }
 
 inline bool takes_at_once(const Layout& layout, int steps) {
@@ -77,7 +77,7 @@ TILEOPS_DEVICE auto walk_offsets(const Layout& layout, int operand, Tile<Step, k
   return offsets;
 }
 
-// What a step with no bin gets in place of one.
+// Stands for the bin, or the offset, of a step whose index is out of range.
 template <class Step>
 inline constexpr Step kLost = ~Step{0};
 
@@ -96,8 +96,8 @@ TILEOPS_DEVICE Tile<Step, kCount> read_part(const Layout& layout, int number, Po
   });
 }
 
-// Folds each step's parts into a sum, and tells which steps are in range in all. The rest get
-// kLost.
+// Folds the parts of each step's index into `sums`. Returns which steps are in range in all parts;
+// the others get kLost.
 template <class Step, int kCount, class Fold>
 TILEOPS_DEVICE Mask<kCount> read_index(const Layout& layout, Point column,
                                        const Tile<Step, kCount>& steps, Tile<Step, kCount>& sums,

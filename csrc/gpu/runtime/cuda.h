@@ -21,7 +21,7 @@ inline cudaError_t allocate_mapped(void** memory, std::size_t bytes) {
   return cudaHostAlloc(memory, bytes, cudaHostAllocMapped | cudaHostAllocPortable);
 }
 
-// Unlike its handle, this is never that of another stream.
+// A number that no other stream ever has. A handle may be reused once its stream is destroyed.
 inline std::optional<std::uint64_t> stream_id(cudaStream_t stream) {
   unsigned long long id = 0;
   if (cudaStreamGetId(stream, &id) == cudaSuccess) return id;

@@ -20,7 +20,7 @@ struct ErrorSink {
   ErrorRecord* record = nullptr;
 };
 
-// See phases.cuh. They are zero between kernels, and lie in different cache lines.
+// The counters of phases.cuh. They are zero between kernels, and padded to separate cache lines.
 struct Tickets {
   int drawn, gap[31];
   int done, end[31];
@@ -34,8 +34,8 @@ struct Device {
   ErrorRecord* records;
   Tickets* tickets;
 
-  // A stream's kernels never overlap, so they can share theirs, and none has to clear them. Null if
-  // none are left.
+  // A stream's kernels never overlap, so they share one set of counters, which none has to clear.
+  // Null if all sets are taken.
   Tickets* tickets_of(void* stream) const;
   ErrorSink sink(int mailbox) const { return {claims + mailbox, records + mailbox}; }
 

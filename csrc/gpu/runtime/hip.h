@@ -23,10 +23,10 @@ inline hipError_t allocate_mapped(void** memory, std::size_t bytes) {
                        hipHostMallocMapped | hipHostMallocPortable | hipHostMallocCoherent);
 }
 
-// ROCm 6 has no such number.
+// ROCm 6 does not number its streams.
 inline std::optional<std::uint64_t> stream_id(hipStream_t /*stream*/) { return std::nullopt; }
 
-// All of it may be had without asking.
+// A kernel may use all shared memory without asking.
 template <class Kernel>
 hipError_t allow_shared_bytes(Kernel /*kernel*/, int /*bytes*/) {
   return hipSuccess;

@@ -29,8 +29,8 @@ class Launcher {
     return wanted ? device_.sink(context_.mailbox()) : ErrorSink{};
   }
 
-  // Its kernels may start while the one before still runs. They call overlap_kernels() first, and
-  // runtime::wait_for_kernel_before() before they read what that one writes.
+  // A launcher whose kernels may start while the one before still runs. They call overlap_kernels()
+  // first, and runtime::wait_for_kernel_before() before they read what that one writes.
   Launcher early() const {
     Launcher launcher = *this;
     launcher.is_early_ = true;
@@ -78,12 +78,13 @@ class Launcher {
     }
   }
 
-  // For a kernel whose first parameter is its Phases. A brief one takes less time than a few
-  // launches.
+  // For a kernel whose first parameter is its Phases. `is_brief` says that its work takes less time
+  // than a few launches, so that one launch should run all phases.
   template <class Kernel, class... Args>
   void run_phases(int phases, bool is_brief, Kernel kernel, int64_t blocks, int threads,
                   int shared_bytes, const Args&... args) const {
-    // A graph's launches cost the host nothing, and it may be replayed on another stream.
+    // No tickets in a graph: its launches cost the host nothing, and it may be replayed on another
+    // stream.
     const bool wants_tickets = blocks > 1 && is_brief && !context_.is_capturing();
     Tickets* tickets = wants_tickets ? device_.tickets_of(stream_) : nullptr;
     if (blocks == 1 || tickets != nullptr) {
@@ -96,7 +97,8 @@ class Launcher {
     }
   }
 
-  // For one whose blocks loop until all `items` are done. A short loop is not worth a new block.
+  // For a kernel with phases whose blocks loop until all `items` are done. If the loops stay short,
+  // only as many blocks start as can be resident.
   template <class Kernel, class... Args>
   void run_phases_over(int phases, int64_t items, bool needs_short_blocks, Kernel kernel,
                        int shared_bytes, const Args&... args) const {
@@ -110,9 +112,9 @@ class Launcher {
 
  private:
   static constexpr int kSharedBytesWithoutAsking = 48 * 1024;
-  static constexpr int64_t kLoopBlocksPerProcessor = 32;  // a few waves, so that none idles long
+  static constexpr int64_t kLoopBlocksPerProcessor = 32;  // several rounds, to balance
 
-  // The setting is the kernel's, not the launch's, so it is made once and for the most.
+  // The limit belongs to the kernel and not to a launch, so it is raised once, to the maximum.
   template <class Kernel>
   void allow_all_shared_memory(Kernel kernel) const {
     thread_local std::vector<std::pair<Kernel, const Device*>> allowed;
@@ -129,14 +131,15 @@ class Launcher {
   bool is_early_ = false;
 };
 
-// One thread always waits, so that the kernels of a stream still end in their order.
+// Lets the next kernel start. One thread waits for the kernel before, so that the kernels of a
+// stream still end in their order.
 TILEOPS_DEVICE void overlap_kernels() {
   runtime::let_next_kernel_start();
   if (tileops::block_idx_x() == 0 && tileops::thread_idx_x() == 0)
     runtime::wait_for_kernel_before();
 }
 
-// In a kernel that run_blocks() has started.
+// This thread's number in the whole call, in a kernel that run_blocks() has started.
 TILEOPS_DEVICE int64_t own_item(int64_t first_block) {
   return (first_block + tileops::block_idx_x()) * tileops::block_dim_x() + tileops::thread_idx_x();
 }

@@ -1,4 +1,4 @@
-// One pass of the radix sort, as a block sees it. It orders a tile of its entries by one digit in
+// One pass of the radix sort, as a block sees it. It orders a batch of its entries by one digit in
 // shared memory, so that those of a digit leave for global memory side by side.
 #pragma once
 
@@ -14,7 +14,7 @@ namespace torch_tileops::gpu {
 template <class Number>
 struct SortPass {
   const Number* keys;
-  const Number* positions;  // Null while each entry is still at its own.
+  const Number* positions;  // Null in the first pass, when they are 0, 1, 2 and so on.
   Number* sorted_keys;
   Number* sorted_positions;
   int shift;
@@ -25,33 +25,34 @@ struct SortPass {
   }
 };
 
-// Which entries of each tile a thread has. A wave's are consecutive, which keeps the order stable.
+// Which entries of each batch a thread has. A wave's are consecutive, which keeps the order stable.
 template <class Number>
-struct SortTiles {
+struct SortBatches {
   static constexpr int kMaxRounds = runtime::kSortedBytesPerThread / sizeof(Number);
   using Numbers = Tile<Number, kMaxRounds>;
 
   Number entries;
   int count;
-  int rounds;  // of an entry per thread
+  int rounds;  // entries per thread
 
-  TILEOPS_DEVICE Number begin(int tile) const {
-    return static_cast<Number>(tile) * rounds * tileops::block_dim_x();
+  TILEOPS_DEVICE Number begin(int batch) const {
+    return static_cast<Number>(batch) * rounds * tileops::block_dim_x();
   }
-  TILEOPS_DEVICE int length(int tile) const {
-    return static_cast<int>(tileops::minimum(begin(tile + 1), entries) - begin(tile));
+  TILEOPS_DEVICE int length(int batch) const {
+    return static_cast<int>(tileops::minimum(begin(batch + 1), entries) - begin(batch));
   }
-  TILEOPS_DEVICE Numbers positions(int tile) const {
-    return tileops::cast<Number>(places()) + (begin(tile) + first_place());
+  TILEOPS_DEVICE Numbers positions(int batch) const {
+    return tileops::cast<Number>(offsets()) + (begin(batch) + first_offset());
   }
 
   // Entries that do not exist get the highest digit, and so come last.
-  TILEOPS_DEVICE Numbers load(const Number* numbers, int tile) const {
-    return tileops::gather(settled(numbers + begin(tile) + first_place()), places(), exist(tile),
-                           ~Number{0});
+  TILEOPS_DEVICE Numbers load(const Number* numbers, int batch) const {
+    return tileops::gather(settled(numbers + begin(batch) + first_offset()), offsets(),
+                           exist(batch), ~Number{0});
   }
-  TILEOPS_DEVICE void store(Number* numbers, int tile, const Numbers& values) const {
-    tileops::scatter(settled(numbers + begin(tile) + first_place()), places(), values, exist(tile));
+  TILEOPS_DEVICE void store(Number* numbers, int batch, const Numbers& values) const {
+    tileops::scatter(settled(numbers + begin(batch) + first_offset()), offsets(), values,
+                     exist(batch));
   }
 
   // By recursion, as Clang will not unroll a loop that ends early.
@@ -64,58 +65,60 @@ struct SortTiles {
   }
 
  private:
-  TILEOPS_DEVICE int first_place() const {
+  TILEOPS_DEVICE int first_offset() const {
     return (tileops::thread_idx_x() - tileops::lane_id()) * rounds + tileops::lane_id();
   }
-  TILEOPS_DEVICE static auto places() {
+  TILEOPS_DEVICE static auto offsets() {
     return Tile<int, kMaxRounds>::iota() * tileops::wave_size();
   }
-  TILEOPS_DEVICE auto exist(int tile) const {
-    return places() < tileops::minimum(length(tile) - first_place(), rounds * tileops::wave_size());
+  TILEOPS_DEVICE auto exist(int batch) const {
+    return offsets() <
+           tileops::minimum(length(batch) - first_offset(), rounds * tileops::wave_size());
   }
 };
 
 // Thread d looks after digit d.
 template <class Number>
-class TileSorter {
+class BatchSorter {
  public:
   static int shared_bytes(int rounds, int threads, int wave_size) {
     return threads * (rounds * int{sizeof(Entry)} + int{sizeof(Number)}) +
            (threads / wave_size * threads + kMaxWavesPerBlock) * int{sizeof(int)};
   }
 
-  TILEOPS_DEVICE TileSorter(const SortPass<Number>& pass, const SortTiles<Number>& tiles)
-      : pass_(pass), tiles_(tiles) {}
+  TILEOPS_DEVICE BatchSorter(const SortPass<Number>& pass, const SortBatches<Number>& batches)
+      : pass_(pass), batches_(batches) {}
 
-  // Neighbouring tiles move at the same time, so that the sectors which they share fill up in the
-  // cache. One that leaves it half written costs a read too.
+  // Neighbouring batches move at the same time, so that the sectors which they share fill up in the
+  // cache. A sector that is evicted half written costs a read too.
   //
-  // cursor_in(tile) is where the tile's first entry with this thread's digit goes.
+  // cursor_in(batch) is where the batch's first entry with this thread's digit goes.
   template <class Cursor>
-  TILEOPS_DEVICE void move_tiles(Part part, Cursor cursor_in) const {
+  TILEOPS_DEVICE void move_batches(Portion portion, Cursor cursor_in) const {
     using namespace tileops;
-    int tile = part.number;
-    Numbers keys = tiles_.load(pass_.keys, tile);
+    int batch = portion.number;
+    Numbers keys = batches_.load(pass_.keys, batch);
     TILEOPS_NO_UNROLL
-    while (tile < tiles_.count) {
-      const Number cursor = cursor_in(tile);
-      const Numbers positions =
-          pass_.positions != nullptr ? tiles_.load(pass_.positions, tile) : tiles_.positions(tile);
+    while (batch < batches_.count) {
+      const Number cursor = cursor_in(batch);
+      const Numbers positions = pass_.positions != nullptr ? batches_.load(pass_.positions, batch)
+                                                           : batches_.positions(batch);
       count_in_wave(keys);
       sync_block();
-      place_digits(cursor);
+      assign_slots(cursor);
       sync_block();
       stage(keys, positions);
-      const int length = tiles_.length(tile);
-      tile += part.count;
-      if (tile < tiles_.count) keys = tiles_.load(pass_.keys, tile);  // to arrive as these leave
+      const int length = batches_.length(batch);
+      batch += portion.count;
+      if (batch < batches_.count)
+        keys = batches_.load(pass_.keys, batch);  // to arrive as these leave
       sync_block();
       write_out(length);
     }
   }
 
  private:
-  using Numbers = typename SortTiles<Number>::Numbers;
+  using Numbers = typename SortBatches<Number>::Numbers;
   struct alignas(2 * sizeof(Number)) Entry {
     Number key, position;
   };
@@ -125,9 +128,9 @@ class TileSorter {
   TILEOPS_DEVICE static int wave() { return tileops::thread_idx_x() / tileops::wave_size(); }
 
   TILEOPS_DEVICE Entry* staged() const { return reinterpret_cast<Entry*>(memory_); }
-  // Where each digit's entries would go from slot 0.
+  // For each digit, what to add to an entry's slot to get its ordinal in the output.
   TILEOPS_DEVICE Number* origins() const {
-    return reinterpret_cast<Number*>(staged() + tiles_.rounds * threads());
+    return reinterpret_cast<Number*>(staged() + batches_.rounds * threads());
   }
   TILEOPS_DEVICE int* scratch() const { return reinterpret_cast<int*>(origins() + threads()); }
   TILEOPS_DEVICE int* counts(int wave) const {
@@ -139,22 +142,22 @@ class TileSorter {
     int* own = counts(wave());
     for (int digit = lane_id(); digit < pass_.digits; digit += wave_size()) own[digit] = 0;
     sync_wave();
-    tiles_.for_each_round([&](int i) {
+    batches_.for_each_round([&](int i) {
       atomic_add(own + pass_.digit_of(keys[i]), 1, MemoryOrder::kRelaxed, MemoryScope::kBlock);
     });
   }
 
   // Turns each wave's count of a digit into the slot of its first such entry.
-  TILEOPS_DEVICE void place_digits(Number cursor) const {
+  TILEOPS_DEVICE void assign_slots(Number cursor) const {
     const int digit = tileops::thread_idx_x();
-    const int rows = digit < pass_.digits ? waves() : 0;
+    const int counted_waves = digit < pass_.digits ? waves() : 0;
     int total = 0;
-    for (int wave = 0; wave < rows; ++wave) total += counts(wave)[digit];
+    for (int wave = 0; wave < counted_waves; ++wave) total += counts(wave)[digit];
     int slot = block_scan(
                    total, [](int a, int b) { return a + b; }, 0, scratch())
                    .before;
     origins()[digit] = cursor - slot;
-    for (int wave = 0; wave < rows; ++wave) {
+    for (int wave = 0; wave < counted_waves; ++wave) {
       const int count = counts(wave)[digit];
       counts(wave)[digit] = slot;
       slot += count;
@@ -162,7 +165,7 @@ class TileSorter {
   }
 
   TILEOPS_DEVICE void stage(const Numbers& keys, const Numbers& positions) const {
-    tiles_.for_each_round([&](int i) {
+    batches_.for_each_round([&](int i) {
       const int digit = pass_.digit_of(keys[i]);
       const Peers peers = Peers::with_key<kMaxDigitBits>(digit);
       int* next_slot = counts(wave()) + digit;
@@ -175,19 +178,19 @@ class TileSorter {
   }
 
   TILEOPS_DEVICE void write_out(int length) const {
-    tiles_.for_each_round([&](int i) {
+    batches_.for_each_round([&](int i) {
       const int slot = i * threads() + tileops::thread_idx_x();
       if (slot >= length) return;
       const Entry entry = staged()[slot];
-      const Number place = origins()[pass_.digit_of(entry.key)] + slot;
-      pass_.sorted_keys[place] = entry.key;
-      pass_.sorted_positions[place] = entry.position;
+      const Number ordinal = origins()[pass_.digit_of(entry.key)] + slot;
+      pass_.sorted_keys[ordinal] = entry.key;
+      pass_.sorted_positions[ordinal] = entry.position;
     });
   }
 
   unsigned char* memory_ = tileops::dynamic_shared_memory();
   const SortPass<Number>& pass_;
-  const SortTiles<Number>& tiles_;
+  const SortBatches<Number>& batches_;
 };
 
 }  // namespace torch_tileops::gpu

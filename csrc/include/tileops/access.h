@@ -109,10 +109,10 @@ struct ArrayView {
                                    const std::int64_t (&step)[kRank]) const {
     static_assert(sizeof...(kDims) == kRank, "tileops: a tile has one axis per axis of its array");
     using Pointers = Tile<T*, kDims...>;
-    return place_of(Pointers::generate([&](int place) {
+    return place_of(Pointers::generate([&](int position) {
       std::int64_t index[kRank];
       for (int axis = 0; axis < kRank; ++axis) {
-        index[axis] = tile_index[axis] * step[axis] + Pointers::coordinate(place, axis);
+        index[axis] = tile_index[axis] * step[axis] + Pointers::coordinate(position, axis);
       }
       return locate(index);
     }));

@@ -27,33 +27,33 @@ struct Tile {
     return result;
   }
 
-  // Of the element at row-major `place`, along `axis`.
-  TILEOPS_HOST_DEVICE static constexpr int coordinate(int place, int axis) {
-    for (int later = kRank - 1; later > axis; --later) place /= size(later);
-    return place % size(axis);
+  // Of the element at row-major `position`, along `axis`.
+  TILEOPS_HOST_DEVICE static constexpr int coordinate(int position, int axis) {
+    for (int later = kRank - 1; later > axis; --later) position /= size(later);
+    return position % size(axis);
   }
 
-  // The tile of make(place).
+  // The tile of make(position).
   TILEOPS_CALLS_ANY_FUNCTION
   template <class Make>
   TILEOPS_HOST_DEVICE static Tile generate(Make make) {
     Tile tile;
     TILEOPS_UNROLL
-    for (int place = 0; place < kSize; ++place) tile.elements[place] = make(place);
+    for (int position = 0; position < kSize; ++position) tile.elements[position] = make(position);
     return tile;
   }
 
   TILEOPS_HOST_DEVICE static Tile full(T value) {
-    return generate([&value](int /*place*/) { return value; });
+    return generate([&value](int /*position*/) { return value; });
   }
 
   // 0, 1, 2 and so on, row-major.
   TILEOPS_HOST_DEVICE static Tile iota() {
-    return generate([](int place) { return static_cast<T>(place); });
+    return generate([](int position) { return static_cast<T>(position); });
   }
 
-  TILEOPS_HOST_DEVICE T& operator[](int place) { return elements[place]; }
-  TILEOPS_HOST_DEVICE const T& operator[](int place) const { return elements[place]; }
+  TILEOPS_HOST_DEVICE T& operator[](int position) { return elements[position]; }
+  TILEOPS_HOST_DEVICE const T& operator[](int position) const { return elements[position]; }
 };
 
 template <class T>
@@ -78,12 +78,12 @@ using IfAnyTile = std::enable_if_t<(is_tile<Operands> || ...)>;
 
 // A scalar stands for every element.
 template <class Shape, class Operand>
-TILEOPS_HOST_DEVICE const auto& element_of(const Operand& operand, [[maybe_unused]] int place) {
+TILEOPS_HOST_DEVICE const auto& element_of(const Operand& operand, [[maybe_unused]] int position) {
   if constexpr (is_tile<Operand>) {
     static_assert(
         std::is_same_v<typename Operand::template With<int>, typename Shape::template With<int>>,
         "tileops: tiles must have one shape; see broadcast_to");
-    return operand[place];
+    return operand[position];
   } else {
     return operand;
   }
@@ -103,8 +103,8 @@ TILEOPS_HOST_DEVICE auto map(Function function, const Operands&... operands) {
     using Result = decltype(function(detail::element_of<Shape>(operands, 0)...));
     typename Shape::template With<std::decay_t<Result>> results;
     TILEOPS_UNROLL
-    for (int place = 0; place < Shape::kSize; ++place) {
-      results.elements[place] = function(detail::element_of<Shape>(operands, place)...);
+    for (int position = 0; position < Shape::kSize; ++position) {
+      results.elements[position] = function(detail::element_of<Shape>(operands, position)...);
     }
     return results;
   }
@@ -131,11 +131,11 @@ TILEOPS_HOST_DEVICE auto broadcast_to(const Operand& operand) {
       return kNewAxes >= 0;
     }();
     static_assert(kFits, "tileops: the tile does not broadcast to that shape");
-    return Result::generate([&](int place) {
+    return Result::generate([&](int position) {
       int from = 0;
       for (int axis = 0; axis < Operand::kRank; ++axis) {
         const int size = Operand::size(axis);
-        from = from * size + Result::coordinate(place, kNewAxes + axis) % size;
+        from = from * size + Result::coordinate(position, kNewAxes + axis) % size;
       }
       return operand[from];
     });

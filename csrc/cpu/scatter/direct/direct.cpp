@@ -10,7 +10,7 @@ namespace {
 
 // Stands in for the list of a run's entries, if none is left out.
 struct EveryEntry {
-  int operator[](int place) const { return place; }
+  int operator[](int position) const { return position; }
 };
 
 template <class Reducer>
@@ -18,7 +18,7 @@ class DirectWorker {
  public:
   using Cell = typename Reducer::Cell;
 
-  // The cells lie in `scratch` instead, if it is given.
+  // The cells lie in the target, or in `scratch` if that is given.
   DirectWorker(const Scatter& call, const DirectShape& shape, Range window, Cell* scratch)
       : call_(call),
         layout_(call.layout),
@@ -63,37 +63,37 @@ class DirectWorker {
     run_.read(layout_, run, window_);
     const Cell* values[kPlanesAtOnce] = {};
     for (int i = 0; i < planes; ++i, ++run.first.outer) values[i] = dense_cells(run, staged_[i]);
-    const auto add_places = [&](RangeOf<int> places) {
+    const auto add_positions = [&](RangeOf<int> positions) {
       if (planes == kPlanesAtOnce && shape_.width == 1 && !run_.has_strays && !run_.is_streaky)
-        return add_side_by_side(places, values, cells);
+        return add_side_by_side(positions, values, cells);
       for (int i = 0; i < planes; ++i) {
-        run_.has_strays ? add(places, run_.entries, values[i], cells + i * pitch_)
-                        : add(places, EveryEntry{}, values[i], cells + i * pitch_);
+        run_.has_strays ? add(positions, run_.entries, values[i], cells + i * pitch_)
+                        : add(positions, EveryEntry{}, values[i], cells + i * pitch_);
       }
     };
     if constexpr (kSumsFloats) {
-      spills_.add_counted(run_.rows, run_.count, add_places);
+      spills_.add_counted(run_.local_bins, run_.count, add_positions);
     } else {
-      add_places({0, run_.count});
+      add_positions({0, run_.count});
     }
   }
 
   const Cell* dense_cells(Run run, Cell* staged) const {
     if (call_.values.data == nullptr) return staged_[0];
-    const Block block = {layout_.offset(kValues, run.first), run.count,
-                         layout_.step_axis().stride[kValues], shape_.width, shape_.row_stride};
-    if (holds<Cell>(call_.values) && block.is_dense())
-      return call_.values.as<const Cell>() + block.offset;
-    encode_values(call_.values, block, Reducer{}, staged);
+    const ValueRows rows = {layout_.offset(kValues, run.first), run.count,
+                            layout_.step_axis().stride[kValues], shape_.width, shape_.row_stride};
+    if (holds<Cell>(call_.values) && rows.is_dense())
+      return call_.values.as<const Cell>() + rows.offset;
+    encode_values(call_.values, rows, Reducer{}, staged);
     return staged;
   }
 
   // One plane's update does not wait for another's, even where the bin repeats.
-  void add_side_by_side(RangeOf<int> places, const Cell* const (&values)[kPlanesAtOnce],
+  void add_side_by_side(RangeOf<int> positions, const Cell* const (&values)[kPlanesAtOnce],
                         Cell* cells) const {
     const int64_t pitch = pitch_;
-    for (int64_t entry = places.begin; entry < places.end; ++entry) {
-      Cell* cell = cells + run_.rows[entry];
+    for (int64_t entry = positions.begin; entry < positions.end; ++entry) {
+      Cell* cell = cells + run_.local_bins[entry];
       Cell combined[kPlanesAtOnce];
 #pragma GCC unroll 4
       for (int i = 0; i < kPlanesAtOnce; ++i)
@@ -104,39 +104,41 @@ class DirectWorker {
   }
 
   template <class Entries>
-  void add(RangeOf<int> places, Entries entries, const Cell* values, Cell* cells) const {
-    const uint32_t* rows = run_.rows;
-    const int count = places.end;
+  void add(RangeOf<int> positions, Entries entries, const Cell* values, Cell* cells) const {
+    const uint32_t* local_bins = run_.local_bins;
+    const int count = positions.end;
     with_width([&](auto width) {
-      const auto add_row = [&](int place) {
-        Cell* __restrict row = cells + int64_t{rows[place]} * width;
-        const Cell* __restrict from = values + int64_t{entries[place]} * width;
+      const auto add_row = [&](int position) {
+        Cell* __restrict row = cells + int64_t{local_bins[position]} * width;
+        const Cell* __restrict from = values + int64_t{entries[position]} * width;
         for (int i = 0; i < width; ++i) row[i] = Reducer::combine(row[i], from[i]);
       };
-      int place = places.begin;
+      int position = positions.begin;
       if (std::is_same_v<decltype(width), Scalars> && run_.is_streaky) {
-        for (; place + kStreak <= count; place += kStreak) {
-          if (is_streak(rows + place) && entries[place + kStreak - 1] - entries[place] < kStreak) {
-            auto total = Reducer::widen(cells[rows[place]]);
-            add_streak<Reducer, 1>(&total, values, entries[place]);
-            cells[rows[place]] = static_cast<Cell>(total);
+        for (; position + kStreak <= count; position += kStreak) {
+          if (is_streak(local_bins + position) &&
+              entries[position + kStreak - 1] - entries[position] < kStreak) {
+            auto total = Reducer::widen(cells[local_bins[position]]);
+            add_streak<Reducer, 1>(&total, values, entries[position]);
+            cells[local_bins[position]] = static_cast<Cell>(total);
           } else {
-            for (int i = 0; i < kStreak; ++i) add_row(place + i);
+            for (int i = 0; i < kStreak; ++i) add_row(position + i);
           }
         }
       } else if (length_ > kCachedTableCells && !run_.seems_sorted()) {
-        const int ahead = std::min<int>(width == 1 ? kCellsAhead : kCellsAhead / 4, places.size());
+        const int ahead =
+            std::min<int>(width == 1 ? kCellsAhead : kCellsAhead / 4, positions.size());
         const auto fetch = [&](int i) {
-          prefetch(cells + int64_t{rows[i]} * width, width * int64_t{sizeof(Cell)});
+          prefetch(cells + int64_t{local_bins[i]} * width, width * int64_t{sizeof(Cell)});
         };
-        for (int i = 0; i < ahead; ++i) fetch(place + i);
-        for (; place + ahead < count; ++place) {
-          fetch(place + ahead);
-          add_row(place);
+        for (int i = 0; i < ahead; ++i) fetch(position + i);
+        for (; position + ahead < count; ++position) {
+          fetch(position + ahead);
+          add_row(position);
         }
       }
 #pragma GCC unroll 4
-      for (; place < count; ++place) add_row(place);
+      for (; position < count; ++position) add_row(position);
     });
   }
 

@@ -9,13 +9,13 @@ namespace torch_tileops::cpu {
 inline constexpr int64_t kMaxDirectWidth = 128;
 inline constexpr int kPlanesAtOnce = 4;
 
-// Teams of threads share out the planes, which are the outer slices, and a team's threads the bins.
+// Teams of threads share out the planes, and the threads of a team take a window of bins each.
 struct DirectShape {
   int width;
   int64_t row_stride;  // of the values
   int teams;
   int windows;
-  int64_t together;  // Planes that go through their one index at once.
+  int64_t together;  // How many planes that share their index are reduced at once.
 
   DirectShape(const Layout& layout, const Context& context);
 };

@@ -14,37 +14,37 @@ namespace torch_tileops::cpu {
 
 class Spills {
  public:
-  // A plane has `rows` of `width` cells, and planes lie `pitch` cells apart.
-  Spills(int64_t rows, int width, int64_t pitch) : rows_(rows), width_(width), pitch_(pitch) {
-    // Neighbouring rows share a count, if that keeps the counts in the cache.
-    while (rows >> shift_ > kMaxCounts && int64_t{width} << shift_ < kMaxCellsPerCount) ++shift_;
+  // A plane has `bins` times `width` cells, and planes lie `pitch` cells apart.
+  Spills(int64_t bins, int width, int64_t pitch) : bins_(bins), width_(width), pitch_(pitch) {
+    // Neighbouring bins share a counter, if that keeps the counters in the cache.
+    while (bins >> shift_ > kMaxCounts && int64_t{width} << shift_ < kMaxCellsPerCount) ++shift_;
   }
 
   TILEOPS_SHARED void begin(float* cells, int planes) {
     cells_ = cells;
     planes_ = planes;
-    counts_.assign((rows_ >> shift_) + 1, 0);
+    counts_.assign((bins_ >> shift_) + 1, 0);
   }
 
-  // Calls add(places) for ranges that cover those of `rows`, and spills between them. Without
+  // Calls add(range) for ranges that cover the `count` entries, and spills between them. Without
   // begin(), nothing is counted.
   template <class Add>
-  void add_counted(const uint32_t* rows, int count, Add add) {
+  void add_counted(const uint32_t* local_bins, int count, Add add) {
     std::uint8_t* counts = counts_.data();
     const int shift = shift_;
     for (int begin = 0, end = 0; begin < count; begin = end) {
       bool is_full = false;
       if (cells_ == nullptr) end = count;
       for (; end < count && !is_full; ++end)
-        is_full = ++counts[rows[end] >> shift] == kMaxFloatAdditions;
+        is_full = ++counts[local_bins[end] >> shift] == kMaxFloatAdditions;
       add(RangeOf<int>{begin, end});
-      if (is_full) spill(rows[end - 1] >> shift);
+      if (is_full) spill(local_bins[end - 1] >> shift);
     }
   }
 
   TILEOPS_SHARED void give_back() {
-    for (auto& [group, sums] : sums_) {
-      for_each_cell(group, sums,
+    for (auto& [counter, sums] : sums_) {
+      for_each_cell(counter, sums,
                     [](float& cell, double sum) { cell = static_cast<float>(sum + cell); });
     }
     if (!sums_.empty()) sums_.clear();
@@ -54,17 +54,17 @@ class Spills {
   static constexpr int64_t kMaxCounts = 1 << 16;
   static constexpr int64_t kMaxCellsPerCount = 16;
 
-  TILEOPS_SHARED void spill(uint32_t group) {
-    counts_[group] = 0;
-    for_each_cell(group, sums_[group], [](float& cell, double& sum) {
+  TILEOPS_SHARED void spill(uint32_t counter) {
+    counts_[counter] = 0;
+    for_each_cell(counter, sums_[counter], [](float& cell, double& sum) {
       sum += cell;
       cell = 0;
     });
   }
 
   template <class Visit>
-  void for_each_cell(uint32_t group, std::vector<double>& sums, Visit visit) const {
-    const Range cells = piece(rows_ * width_, int64_t{width_} << shift_, group);
+  void for_each_cell(uint32_t counter, std::vector<double>& sums, Visit visit) const {
+    const Range cells = piece(bins_ * width_, int64_t{width_} << shift_, counter);
     sums.resize(planes_ * cells.size());
     for (int plane = 0; plane < planes_; ++plane) {
       for (int64_t i = 0; i < cells.size(); ++i)
@@ -72,7 +72,7 @@ class Spills {
     }
   }
 
-  int64_t rows_;
+  int64_t bins_;
   int width_;
   int64_t pitch_;
   int shift_ = 0;

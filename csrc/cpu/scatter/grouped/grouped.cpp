@@ -27,7 +27,7 @@ bool reduce_tasks(const Collector& collector, const Scatter& call, Context& cont
   const Chunks<State> chunks = {
       context.allocate<State>(ladder.chunks() * layout.inner.size.value()),
       context.allocate<int64_t>(ladder.chunks())};
-  std::fill_n(chunks.counts, ladder.chunks(), 0);  // A damaged plan may lead to any.
+  std::fill_n(chunks.counts, ladder.chunks(), 0);  // A damaged plan may read any.
   const int64_t elements = layout.entries() + (call.groups.is_sparse ? 0 : layout.cells());
   const int workers = workers_for(elements, context);
   const int64_t batches =

@@ -5,7 +5,7 @@
 
 namespace torch_tileops::cpu {
 
-// Whether a grouping lists only the bins that entries reach. A new target needs them all.
+// Whether only the bins that entries reach get a group. A new target needs all bins written.
 inline bool groups_sparsely(const Scatter& call) {
   return call.initial != Initial::kNothing && call.reaches_few_bins();
 }

@@ -57,17 +57,18 @@ class RowFinder {
     // A row in several pieces comes again soon, and the next groups' rows do not.
     const bool looks_beyond = piece_.width == layout_.inner.size.value();
     for (int i = 0; i < loose.count; ++i) {
-      const int64_t place = loose[i];
+      const int64_t ordinal = loose[i];
       if (prefetches_) {
         const int64_t ahead =
-            row_offset(looks_beyond ? std::min(place + kRowsAhead, last)
+            row_offset(looks_beyond ? std::min(ordinal + kRowsAhead, last)
                                     : loose[std::min(i + kRowsAtOnce, loose.count - 1)]);
         if (ahead != kNoBin) prefetch_row(call_.values, origin_ + ahead, piece_.width);
       }
-      const int64_t step = step_at(place);
+      const int64_t step = step_at(ordinal);
       if (!in_bounds(step, layout_.length())) met_damage_ = true;
-      const int64_t offset = row_offset(place);
-      if (offset != kNoBin) visit(FoundRow<Value>{origin_ + offset, step, factor_at(place, step)});
+      const int64_t offset = row_offset(ordinal);
+      if (offset != kNoBin)
+        visit(FoundRow<Value>{origin_ + offset, step, factor_at(ordinal, step)});
     }
   }
 
@@ -86,14 +87,14 @@ class RowFinder {
   // Fewer values are likely to be in a cache already.
   static constexpr int64_t kCachedBytes = int64_t{1} << 18;
 
-  int64_t step_at(int64_t place) const {
-    return call_.groups.order[place] - column_.outer * layout_.length();
+  int64_t step_at(int64_t ordinal) const {
+    return call_.groups.order[ordinal] - column_.outer * layout_.length();
   }
 
-  // From step 0's row to that at `place`, or kNoBin.
-  int64_t row_offset(int64_t place) const {
-    if (messages_ != nullptr) return messages_[place].offset;
-    const int64_t step = step_at(place);
+  // From step 0's row to that at `ordinal`, or kNoBin.
+  int64_t row_offset(int64_t ordinal) const {
+    if (messages_ != nullptr) return messages_[ordinal].offset;
+    const int64_t step = step_at(ordinal);
     if (!in_bounds(step, layout_.length())) return kNoBin;
     return has_one_stride_ ? step * stride_ : offset_over_axes(step);
   }
@@ -101,9 +102,9 @@ class RowFinder {
     return layout_.offset(kValues, layout_.walk, step);
   }
 
-  Value factor_at(int64_t place, int64_t step) const {
+  Value factor_at(int64_t ordinal, int64_t step) const {
     if (messages_ == nullptr) return 1;
-    return weighing_ == Weighing::kByPiece ? weight_of_piece(step) : messages_[place].factor;
+    return weighing_ == Weighing::kByPiece ? weight_of_piece(step) : messages_[ordinal].factor;
   }
   TILEOPS_SHARED Value weight_of_piece(int64_t step) const {
     return call_.messages.weight.template load<Value>(layout_.column_offset(kWeight, column_) +

@@ -23,7 +23,7 @@ void RunReader::for_each_run(const Job& job, Range steps,
   });
 }
 
-// The first part of the index, and the values or else the last part.
+// Two streams are prefetched: the index's first part, and the values or else the index's last part.
 Lookahead RunReader::look_ahead(Point next) const {
   Lookahead ahead = {};
   ahead.fetches_cells = shape_.cells() > kCachedTableCells;
@@ -44,18 +44,18 @@ void RunReader::read_index(const Job& job, Run run, ReadRun& read) {
   const int width = width_of(index.type);
   const bool is_plain = shape_.width == 1 && layout_.part_count == 1 &&
                         layout_.step_axis().stride[kIndex] == 1 &&
-                        shape_.rows == layout_.bins.value() && width <= 4;
+                        shape_.window_bins == layout_.bins.value() && width <= 4;
   if (is_plain && is_in_range(layout_, run)) {
-    read.rows = index.as<const char>() + layout_.offset(kIndex, run.first) * width;
+    read.local_bins = index.as<const char>() + layout_.offset(kIndex, run.first) * width;
     read.index_width = width;
   } else {
-    met_bad_index_ |=
-        decode_rows(layout_, run, job.bins, static_cast<uint32_t>(shape_.rows), rows_);
-    read.rows = rows_;
-    read.index_width = sizeof(*rows_);
+    met_bad_index_ |= decode_local_bins(layout_, run, job.bins,
+                                        static_cast<uint32_t>(shape_.window_bins), local_bins_);
+    read.local_bins = local_bins_;
+    read.index_width = sizeof(*local_bins_);
   }
   read.is_streaky = with_bits_in<uint32_t>(read.index_width, [&](auto bits) {
-    return has_streaks(static_cast<const decltype(bits)*>(read.rows), run.count);
+    return has_streaks(static_cast<const decltype(bits)*>(read.local_bins), run.count);
   });
 }
 

@@ -8,8 +8,8 @@
 
 namespace torch_tileops::cpu {
 
-// Memory that the next run will read. Decoding takes it in bursts, with nothing to do while it
-// waits, so the loop over this run asks for it.
+// Memory that the next run will read. Decoding reads it in bursts, and would only wait for it, so
+// the update loop of this run prefetches it.
 struct Lookahead {
   const char* start[2];
   std::ptrdiff_t entry_bytes[2];
@@ -19,9 +19,10 @@ struct Lookahead {
 // A run of one column, as the inner loops take it.
 struct ReadRun {
   int64_t first_cell;  // of its column in the table
-  Block values;
-  // Scalars whose index is all in range get that as it stands. Otherwise these have 4 bytes.
-  const void* rows;
+  ValueRows values;
+  // If rows are scalars and all indices are in range, this is the index itself. Otherwise it is
+  // decoded, to 4 bytes.
+  const void* local_bins;
   int index_width;
   bool is_streaky;
   Lookahead next;
@@ -43,7 +44,7 @@ class RunReader {
   const Layout& layout_;
   const TableShape& shape_;
   bool met_bad_index_ = false;
-  uint32_t rows_[kMaxRun];
+  uint32_t local_bins_[kMaxRun];
 };
 
 }  // namespace torch_tileops::cpu

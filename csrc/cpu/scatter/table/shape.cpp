@@ -18,22 +18,23 @@ TableShape::TableShape(const Layout& layout, const Context& context) : all(layou
   const int64_t bins = layout.bins.value();
   workers = workers_for(layout.entries() + layout.cells(), context);
   width = std::min<int64_t>(all.width, kMaxRun);
-  rows = std::min(bins, kMaxTableCells / width);
-  columns = std::min({all.count, kMaxColumns, kMaxTableCells / (rows * width)});
-  const int64_t tiles =
+  window_bins = std::min(bins, kMaxTableCells / width);
+  columns = std::min({all.count, kMaxColumns, kMaxTableCells / (window_bins * width)});
+  const int64_t bands =
       layout.outer.size.value() * div_ceil(all.count, columns) * div_ceil(all.width, width);
 
-  // Few jobs are shared out by the walk if the extra tables cost less than the entries do, and
-  // otherwise by bins.
-  if (tiles * div_ceil(bins, rows) < 4 * int64_t{workers}) {
-    if (rows == bins && bins * workers <= layout.length() && tiles * cells() <= kMaxTableCells) {
+  // With too few jobs for the workers, the walk is split if the extra tables cost less than the
+  // entries do. Otherwise the bins are cut into more windows.
+  if (bands * div_ceil(bins, window_bins) < 4 * int64_t{workers}) {
+    if (window_bins == bins && bins * workers <= layout.length() &&
+        bands * cells() <= kMaxTableCells) {
       splits = workers;
     } else {
-      rows = std::min(rows, div_ceil(bins, div_ceil<int64_t>(workers, tiles)));
+      window_bins = std::min(window_bins, div_ceil(bins, div_ceil<int64_t>(workers, bands)));
     }
   }
-  jobs = tiles * div_ceil(bins, rows);
-  const bool is_long = rows * kCopies * 4 <= layout.length() / splits;
+  jobs = bands * div_ceil(bins, window_bins);
+  const bool is_long = window_bins * kCopies * 4 <= layout.length() / splits;
   if (is_long && width <= kMaxNarrowWidth && cells() * kCopies <= kMaxCopiedCells) copies = kCopies;
   workers = static_cast<int>(std::min<int64_t>(workers, jobs * splits));
 }
@@ -46,14 +47,14 @@ Job TableShape::job(const Layout& layout, int64_t number) const {
     number /= pieces;
     return result;
   };
-  const Range job_bins = next_piece(layout.bins.value(), rows);
+  const Range job_bins = next_piece(layout.bins.value(), window_bins);
   const Range job_elements = next_piece(all.width, width);
   const Range job_columns = next_piece(all.count, columns);
   return {number, job_columns, job_elements, job_bins};
 }
 
 const char* TableShape::name(const Layout& layout) const {
-  if (rows < layout.bins.value()) return "cpu/windows";
+  if (window_bins < layout.bins.value()) return "cpu/windows";
   if (width > kMaxNarrowWidth) return "cpu/rows";
   return copies > 1 ? "cpu/copies" : "cpu/table";
 }

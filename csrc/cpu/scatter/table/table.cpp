@@ -33,49 +33,49 @@ class TableWorker {
   using Cells = ReducerOfCells<Reducer>;
 
   void add(const ReadRun& run, Total* table) {
-    const Block& block = run.values;
+    const ValueRows& rows = run.values;
     const bool are_cells = Reducer::kCellIsValue && holds<Cell>(call_.values);
     if constexpr (std::is_same_v<Reducer, Sum<std::int32_t>>) {
       if (call_.values.data == nullptr) return add_scalars(run, Ones{}, table);
     }
     const bool is_wide = shape_.width > kMaxNarrowWidth;
-    const bool is_in_place = are_cells && (is_wide ? block.row_stride == 1 : block.is_dense());
-    const Cell* cells = is_in_place ? call_.values.as<const Cell>() + block.offset : staged(block);
+    const bool is_in_place = are_cells && (is_wide ? rows.row_stride == 1 : rows.is_dense());
+    const Cell* cells = is_in_place ? call_.values.as<const Cell>() + rows.offset : staged(rows);
     if (shape_.width == 1) return add_scalars(run, cells, table);
-    const auto* rows = static_cast<const uint32_t*>(run.rows);
+    const auto* local_bins = static_cast<const uint32_t*>(run.local_bins);
     if (is_wide) {
-      return update_wide<Cells>(table, shape_.width, rows, static_cast<uint32_t>(shape_.rows),
-                                cells, is_in_place ? block.stride : block.width, block.width,
-                                block.count);
+      return update_wide<Cells>(table, shape_.width, local_bins,
+                                static_cast<uint32_t>(shape_.window_bins), cells,
+                                is_in_place ? rows.stride : rows.width, rows.width, rows.count);
     }
-    if (block.width == 2) add_narrow<2>(run, rows, cells, table);
-    if (block.width == 3) add_narrow<3>(run, rows, cells, table);
-    if (block.width == 4) add_narrow<4>(run, rows, cells, table);
+    if (rows.width == 2) add_narrow<2>(run, local_bins, cells, table);
+    if (rows.width == 3) add_narrow<3>(run, local_bins, cells, table);
+    if (rows.width == 4) add_narrow<4>(run, local_bins, cells, table);
   }
 
   template <class Values>
   void add_scalars(const ReadRun& run, Values values, Total* table) const {
     with_bits_in<uint32_t>(run.index_width, [&](auto bits) {
-      add_narrow<1>(run, static_cast<const decltype(bits)*>(run.rows), values, table);
+      add_narrow<1>(run, static_cast<const decltype(bits)*>(run.local_bins), values, table);
     });
   }
 
-  template <int kWidth, class Row, class Values>
-  void add_narrow(const ReadRun& run, const Row* rows, Values values, Total* table) const {
+  template <int kWidth, class Bin, class Values>
+  void add_narrow(const ReadRun& run, const Bin* local_bins, Values values, Total* table) const {
     const int count = run.values.count;
     if (run.is_streaky)
-      return update_by_streaks<Cells, kWidth>(table, shape_.copies, rows, values, count);
+      return update_by_streaks<Cells, kWidth>(table, shape_.copies, local_bins, values, count);
     if (shape_.copies == 1)
-      return update_narrow<Cells, 1, kWidth>(table, rows, values, count, run.next);
-    update_narrow<Cells, kCopies, kWidth>(table, rows, values, count, run.next);
+      return update_narrow<Cells, 1, kWidth>(table, local_bins, values, count, run.next);
+    update_narrow<Cells, kCopies, kWidth>(table, local_bins, values, count, run.next);
   }
 
   // Values that are broadcast over the columns are encoded once per run.
-  const Cell* staged(const Block& block) {
-    if (block.offset != staged_offset_ || block.count != staged_count_)
-      encode_values(call_.values, block, reducer_, cells_);
-    staged_offset_ = block.offset;
-    staged_count_ = block.count;
+  const Cell* staged(const ValueRows& rows) {
+    if (rows.offset != staged_offset_ || rows.count != staged_count_)
+      encode_values(call_.values, rows, reducer_, cells_);
+    staged_offset_ = rows.offset;
+    staged_count_ = rows.count;
     return cells_;
   }
 
@@ -116,7 +116,7 @@ bool scatter_with(Reducer reducer, const Scatter& call, const TableShape& shape,
   const int mergers = workers_for(worker_cells * shape.splits, context);
   context.parallel(mergers, [&](int number) {
     for (int64_t j = 0; j < shape.jobs; ++j) {
-      writer.finish(shape.job(layout, j), share(shape.rows, mergers, number),
+      writer.finish(shape.job(layout, j), share(shape.window_bins, mergers, number),
                     tables + j * shape.cells(), shape.splits, worker_cells);
     }
   });

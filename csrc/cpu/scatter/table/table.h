@@ -20,11 +20,11 @@ struct Job {
   Range bins;
 };
 
-// A table is [column, row, copy, element]. Its last row takes the entries that have no bin in it.
+// A table is [column, local bin, copy, element]. One more bin than the window has takes the strays.
 struct TableShape {
   Columns all;
   int64_t columns = 1;
-  int64_t rows = 1;
+  int64_t window_bins = 1;
   int64_t copies = 1;
   int64_t width = 1;
   int64_t jobs = 1;
@@ -33,7 +33,7 @@ struct TableShape {
 
   TableShape(const Layout& layout, const Context& context);
 
-  int64_t column_cells() const { return (rows + 1) * copies * width; }
+  int64_t column_cells() const { return (window_bins + 1) * copies * width; }
   int64_t cells() const { return columns * column_cells(); }
   Job job(const Layout& layout, int64_t number) const;
   Point point(const Job& job, int64_t step, int64_t column) const {

@@ -16,24 +16,24 @@ class TableWriter {
   TableWriter(const Scatter& call, const TableShape& shape, Wide wide)
       : call_(call), layout_(call.layout), shape_(shape), wide_(wide) {}
 
-  // Merges `count` tables, `stride` cells apart, into the first and then into the target, over some
-  // of the job's rows.
-  TILEOPS_SHARED void finish(const Job& job, Range rows, Total* tables, int count,
+  // For some of the job's bins, merges `count` tables that lie `stride` cells apart into the first,
+  // and writes the results to the target.
+  TILEOPS_SHARED void finish(const Job& job, Range local_bins, Total* tables, int count,
                              int64_t stride) const {
-    const int64_t row_cells = shape_.copies * shape_.width;
+    const int64_t bin_cells = shape_.copies * shape_.width;
     for (int64_t column = 0; column < job.columns.size(); ++column) {
-      Total* cells = tables + column * shape_.column_cells() + rows.begin * row_cells;
+      Total* cells = tables + column * shape_.column_cells() + local_bins.begin * bin_cells;
       for (int table = 1; table < count; ++table) {
-        merge(cells, cells + table * stride, rows.size() * row_cells);
+        merge(cells, cells + table * stride, local_bins.size() * bin_cells);
       }
-      if (shape_.copies > 1) fold_copies(cells, rows.size());
-      const Range bins = {job.bins.begin + rows.begin, job.bins.begin + rows.end};
+      if (shape_.copies > 1) fold_copies(cells, local_bins.size());
+      const Range bins = {job.bins.begin + local_bins.begin, job.bins.begin + local_bins.end};
       write(shape_.point(job, 0, column), bins, job.elements.size(), cells);
     }
   }
 
  private:
-  // It holds any element of the target.
+  // A type that can hold any element of the target.
   using Staged =
       std::conditional_t<std::is_integral_v<typename Wide::Value>, int64_t, typename Wide::Value>;
 
@@ -48,21 +48,21 @@ class TableWriter {
     });
   }
 
-  // Leaves one copy of each row, densely.
-  void fold_copies(Total* cells, int64_t rows) const {
+  // Leaves one copy of each bin, densely.
+  void fold_copies(Total* cells, int64_t bins) const {
     const int64_t width = shape_.width;
-    for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t bin = 0; bin < bins; ++bin) {
       for (int64_t i = 0; i < width; ++i) {
-        const Total* first = cells + row * kCopies * width + i;
+        const Total* first = cells + bin * kCopies * width + i;
         Total total = *first;
         for (int copy = 1; copy < kCopies; ++copy)
           total = Wide::combine(total, first[copy * width]);
-        cells[row * width + i] = total;
+        cells[bin * width + i] = total;
       }
     }
   }
 
-  // In lines that are as long as one stride allows.
+  // Writes as many elements at a time as one stride connects.
   void write(Point column, Range bins, int64_t width, const Total* cells) const {
     const IndexPart& last = layout_.parts[layout_.part_count - 1];
     const int64_t origin = layout_.offset(kTarget, column);
@@ -97,8 +97,8 @@ class TableWriter {
           return;
         }
         for (int i = 0; i < width; ++i) {
-          const int64_t place = counts.offset + (first + i) * counts.stride;
-          const int64_t count = ending.counts != nullptr ? ending.counts[place] : 0;
+          const int64_t in_counts = counts.offset + (first + i) * counts.stride;
+          const int64_t count = ending.counts != nullptr ? ending.counts[in_counts] : 0;
           const auto own = static_cast<typename Wide::Value>(values[i]);
           if (ending.counts != nullptr ? count != 0 : totals[i] != Wide::identity())
             values[i] = ending.result(wide, totals[i], own, count);

@@ -5,9 +5,9 @@
 
 namespace torch_tileops::gpu {
 
-// What a scatter's first step leaves for its last: `count` arrays of [outer, bin, inner] cells.
-// With `first_tables`, window w of the bins has arrays of its own instead, numbered from
-// first_tables[w] up to first_tables[w + 1], and `count` is about how many.
+// What a strategy leaves to be merged: `count` arrays of [outer, bin, inner] cells. With
+// `first_tables`, window w of the bins has arrays of its own instead, numbered from first_tables[w]
+// up to first_tables[w + 1], and `count` is their average number.
 struct Partials {
   const void* cells = nullptr;  // Null if the target is finished already.
   int64_t count = 0;

@@ -11,8 +11,8 @@ namespace {
 
 constexpr int kEntriesInFlight = 4;
 
-template <class Reducer, class Place>
-using CellCombiner = BatchCombiner<Reducer, Place, 1, 11>;
+template <class Reducer, class Destination>
+using CellCombiner = BatchCombiner<Reducer, Destination, 1, 11>;
 static_assert(CellCombiner<Sum<double>, uint32_t>::Slots::kSlots >=
               2 * kEntriesInFlight * Launcher::kLoopThreads);
 
@@ -28,37 +28,40 @@ TILEOPS_DEVICE PendingPacks<Value, 1, kCount> request_values(const Scatter& call
           Mask<kCount>::full(true)};
 }
 
-// An extreme reads its cell first, so all entries make each of their trips together.
-template <class Reducer, class Cell, class Place, int kCount>
-TILEOPS_DEVICE void send(Reducer reducer, Cell* cells, const Tile<Place, kCount>& places,
+// Applies the entries to their cells. An extreme reads its cell first, and all of those loads start
+// before any atomic.
+template <class Reducer, class Cell, class Destination, int kCount>
+TILEOPS_DEVICE void send(Reducer reducer, Cell* cells,
+                         const Tile<Destination, kCount>& destinations,
                          const Tile<Tile<Cell, 1>, kCount>& entries) {
   using namespace tileops;
   constexpr bool kIsExtreme = !Reducer::kCellIsValue;
   const auto seen = Tile<Cell, kCount>::generate([&](int i) {
-    const bool is_read = kIsExtreme && places[i] != kLost<Place>;
-    return is_read ? atomic_load(cells + places[i], MemoryOrder::kRelaxed) : Reducer::identity();
+    const bool is_read = kIsExtreme && destinations[i] != kLost<Destination>;
+    return is_read ? atomic_load(cells + destinations[i], MemoryOrder::kRelaxed)
+                   : Reducer::identity();
   });
   TILEOPS_UNROLL
   for (int i = 0; i < kCount; ++i) {
-    if (places[i] == kLost<Place>) continue;
+    if (destinations[i] == kLost<Destination>) continue;
     if constexpr (kIsExtreme) {
       if (entries[i][0] > seen[i])
-        atomic_max(cells + places[i], entries[i][0], MemoryOrder::kRelaxed);
+        atomic_max(cells + destinations[i], entries[i][0], MemoryOrder::kRelaxed);
     } else {
-      atomic_combine(reducer, cells + places[i], entries[i][0], MemoryScope::kDevice);
+      atomic_combine(reducer, cells + destinations[i], entries[i][0], MemoryScope::kDevice);
     }
   }
 }
 
 // An item is a few consecutive steps of one column, and items are numbered [outer, batch, column].
 template <class Step, int kCount, class Reducer>
-TILEOPS_DEVICE void add_entries(Part part, const Scatter& call, Reducer reducer,
+TILEOPS_DEVICE void add_entries(Portion portion, const Scatter& call, Reducer reducer,
                                 const GlobalShape& shape, Divisor batches,
                                 typename Reducer::Cell* cells, ErrorSink errors) {
   const Layout& layout = call.layout;
   const int64_t items = layout.columns() * batches.value();
   CellCombiner<Reducer, Step> combiner(reducer);
-  for_each_item_in_whole_blocks(part, items, [&](int64_t item) {
+  for_each_item_in_whole_blocks(portion, items, [&](int64_t item) {
     const auto row = layout.inner.size.divide(tileops::minimum(item, items - 1));
     const auto split = batches.divide(row.quotient);
     const Point column = {split.quotient, 0, row.remainder};
@@ -67,25 +70,27 @@ TILEOPS_DEVICE void add_entries(Part part, const Scatter& call, Reducer reducer,
     Tile<Step, kCount> bins;
     const auto has_bin = read_bins(layout, column, steps.at, bins);
     const auto values = pending.values(call.values.type);
-    Tile<Step, kCount> places;
+    Tile<Step, kCount> destinations;
     Tile<Tile<typename Reducer::Cell, 1>, kCount> entries;
     TILEOPS_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      const auto place = static_cast<Step>(bins[i] * static_cast<Step>(layout.inner.size.value()) +
-                                           static_cast<Step>(layout.cell_of(column, 0)));
-      places[i] = has_bin[i] && steps.exists[i] && item < items ? place : Step{kLost<Step>};
+      const auto destination =
+          static_cast<Step>(bins[i] * static_cast<Step>(layout.inner.size.value()) +
+                            static_cast<Step>(layout.cell_of(column, 0)));
+      destinations[i] =
+          has_bin[i] && steps.exists[i] && item < items ? destination : Step{kLost<Step>};
       entries[i][0] = reducer.encode(call.values.data == nullptr ? 1 : values[i][0]);
     }
-    // A run of one bin meets in registers.
+    // Consecutive entries of one bin are combined in registers.
     TILEOPS_UNROLL
     for (int i = 1; i < kCount; ++i) {
-      if (places[i] != places[i - 1]) continue;
+      if (destinations[i] != destinations[i - 1]) continue;
       entries[i][0] = Reducer::combine(entries[i - 1][0], entries[i][0]);
-      places[i - 1] = kLost<Step>;
+      destinations[i - 1] = kLost<Step>;
     }
-    if (shape.combines && is_crowded(places, item, layout.inner.size.value()))
-      combiner.combine(places, entries);
-    send(reducer, cells, places, entries);
+    if (shape.combines && is_crowded(destinations, item, layout.inner.size.value()))
+      combiner.combine(destinations, entries);
+    send(reducer, cells, destinations, entries);
     report_any(errors, layout, column, steps.at, !has_bin);
   });
 }
@@ -95,11 +100,11 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, Launcher::kResiden
     global_kernel(Phases phases, const TILEOPS_GRID_CONSTANT Scatter call, Reducer reducer,
                   GlobalShape shape, Divisor batches, typename Reducer::Cell* cells,
                   ErrorSink errors) {
-  phases.run([&](int phase, Part part) {
-    if (phase == kClear) fill_cells(part, cells, call.layout.cells(), Reducer::identity());
+  phases.run([&](int phase, Portion portion) {
+    if (phase == kClear) fill_cells(portion, cells, call.layout.cells(), Reducer::identity());
     if (phase == kAdd)
-      add_entries<Step, kCount>(part, call, reducer, shape, batches, cells, errors);
-    if (phase == kFinish) finish_cells(part, call, reducer, shape, cells);
+      add_entries<Step, kCount>(portion, call, reducer, shape, batches, cells, errors);
+    if (phase == kFinish) finish_cells(portion, call, reducer, shape, cells);
   });
 }
 

@@ -10,13 +10,13 @@ struct CellsShape {
   bool is_direct;  // Whether a new target holds the cells itself.
   bool is_flat;
   bool finishes_packs;  // Whether a bin's result is just its total, in a flat target of floats.
-  bool combines;        // Whether a block merges its entries of one place before they go to memory.
+  bool combines;  // Whether a block merges its entries of one destination before they go to memory.
 };
 
 struct GlobalShape : CellsShape {
   bool fits_32_bits;
   bool is_wide;               // Whether the cells are those of the reducer's Wide twin.
-  bool takes_planes_in_turn;  // By short blocks, since L2 would not hold all outer slices' cells.
+  bool takes_planes_in_turn;  // Many short blocks, since L2 cannot hold all planes' cells.
   bool finishes;
   int cell_bytes;
 };

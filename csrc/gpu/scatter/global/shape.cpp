@@ -6,8 +6,8 @@
 namespace torch_tileops::gpu {
 namespace {
 
-// Atomics on one address take turns. With more atomics a row than this, even one bin's queue is
-// only a few times as long as the work.
+// Atomics on one address take turns. With more atomics a row than this, even a single crowded bin
+// is only a few times slower than even ones, so blocks need not combine their entries.
 constexpr int64_t kMaxCombinedWidth = 255;
 
 }  // namespace

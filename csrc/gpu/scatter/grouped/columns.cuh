@@ -7,7 +7,7 @@
 
 namespace torch_tileops::gpu {
 
-// With a `Number` of 32 bits it reads a RowList.
+// With a `Number` of 32 bits it reads a RowList. With 64 it locates each row on its own.
 template <class Collector, int kPack, class Number>
 class Columns {
  public:
@@ -30,7 +30,7 @@ class Columns {
         group_(group),
         first_column_(first_column) {}
 
-  // Tells whether all were rows of the call.
+  // Returns false if `order` named a row that does not exist, which means a damaged plan.
   TILEOPS_DEVICE bool add_rows(const Loose<Number>& loose) {
     if constexpr (sizeof(Number) == 8) {
       return add_rows_one_by_one(column(), loose);
@@ -79,7 +79,7 @@ class Columns {
       }
     }
     states_ = tileops::map([](auto each) { return static_cast<State>(each.state); }, merged);
-    // Only messages can go missing.
+    // A chunk has all its rows, unless they are messages with a bad source.
     if (!call_.messages.exist()) count_ += loose.count * rows_each;
     for (int i = 0; call_.messages.exist() && i < loose.count; ++i)
       count_ += chunks.counts[start + loose[i]];
@@ -103,7 +103,7 @@ class Columns {
     const auto result = [&](State state, Value value) {
       return collector_.result(ending, state, value, count_);
     };
-    // Asking once spares each element the question.
+    // Testing this here spares a test per element.
     if (kIsLight && ending.is_plain())
       return store_pack(call_.target, offset, tileops::map(result, states_, own));
     if (call_.initial == Initial::kOperand) own = load_pack<Value, kPack>(call_.target, offset);
@@ -137,7 +137,7 @@ class Columns {
         [&](State state, Value value) { return collector_.add(state, value, step); }, states_, row);
   }
 
-  // A place that holds no row loads the last one, since a load that is masked off costs more.
+  // An ordinal with no valid row loads the last row and ignores it, since a masked load costs more.
   template <int kCount, bool kWeighs>
   TILEOPS_DEVICE void add_listed(DType type, const Loose<Number>& loose) {
     int64_t first_element = first_column_;
@@ -149,19 +149,20 @@ class Columns {
         head = static_cast<uint32_t>(layout_.offset(kWeight, layout_.inner, first_column_));
     }
     const char* origin = settled(call_.values.as<const char>() + first_element * width_of(type));
-    const auto places = Tile<int, kCount>::iota();
+    const auto ahead_by = Tile<int, kCount>::iota();
     const auto left_after = [&](int done) {
       return (done < loose.head ? loose.head : loose.count) - done;
     };
     const auto list_after = [&](int done) {
-      return tileops::gather(list_.numbers + loose[done], places, places < left_after(done),
+      return tileops::gather(list_.numbers + loose[done], ahead_by, ahead_by < left_after(done),
                              uint32_t{kLost<uint32_t>});
     };
-    // With registers to spare, the next round's numbers travel beside this round's rows.
+    // With registers to spare, the next round's row numbers are loaded along with this round's
+    // rows.
     auto ahead = kIsLight ? list_after(0) : Tile<uint32_t, kCount>{};
     TILEOPS_NO_UNROLL
     for (int done = 0; done < loose.count;) {
-      const uint32_t place = loose[done];
+      const uint32_t ordinal = loose[done];
       const auto steps = (kIsLight ? ahead : list_after(done)) - first_row;
       const auto row_at = [&](int i) {
         return origin + uint64_t{tileops::minimum(steps[i], list_.limit - 1)} * list_.stride;
@@ -172,8 +173,8 @@ class Columns {
       auto factors = Tile<Value, kCount>::full(1);
       if constexpr (kWeighs) {
         const Value* weights = settled(static_cast<const Value*>(list_.weights) + head +
-                                       uint64_t{place} * list_.heads);
-        factors = tileops::gather(weights, tileops::cast<uint32_t>(places) * list_.heads);
+                                       uint64_t{ordinal} * list_.heads);
+        factors = tileops::gather(weights, tileops::cast<uint32_t>(ahead_by) * list_.heads);
       }
       TILEOPS_UNROLL
       for (int i = 0; i < kCount; ++i) {

@@ -21,8 +21,8 @@ int choose_pack(const Scatter& call) {
            moves_in_packs(layout, kTarget, call.target, pack) &&
            moves_in_packs(layout, call.messages, pack);
   };
-  // Long packs make 16 bytes of a 2-byte float, and halve the threads that wait on a short, wide
-  // group. A sum has more waves instead.
+  // A long pack makes a narrow float's load a wide one, and halves the threads that wait on a
+  // short, wide group. A float32 sum gains more from additional waves; see Columns::kIsLight.
   const bool is_wide_extreme =
       is_extreme(call.reduce) && layout.inner.size.value() >= 128 * kLongPack;
   const bool wants_long_packs = call.second == nullptr && call.reduce != Reduce::kLogSumExp &&

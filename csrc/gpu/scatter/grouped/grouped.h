@@ -6,7 +6,7 @@
 
 namespace torch_tileops::gpu {
 
-// Whether a grouping lists only the bins that entries reach. A new target is then cleared first.
+// Whether only the bins that entries reach get a group. A new target is then cleared first.
 inline bool groups_sparsely(const Scatter& call) {
   return call.reaches_few_bins() && (call.initial != Initial::kNothing || !multiplies(call.reduce));
 }

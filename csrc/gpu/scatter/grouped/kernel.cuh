@@ -10,8 +10,8 @@
 
 namespace torch_tileops::gpu {
 
-// A block holds its registers until its longest group is done. So it has only half as many, unless
-// one group fills it.
+// A block holds its registers until its longest group is done. So a block has only half this many
+// threads, unless one group fills it.
 inline constexpr int kMaxRowThreads = 128;
 
 // Threads are numbered [slab, task, pack of the slab].
@@ -35,7 +35,8 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kMaxRowThreads,
   const auto turn = static_cast<Number>(in_slab.quotient),
              number = static_cast<Number>(in_slab.remainder);
   if (turn >= static_cast<Number>(grid.slabs)) return;
-  // The chunks end with the slab that the groups begin with, which is then in the cache.
+  // Chunks go through the slabs backwards, so that they end with the one that the groups begin
+  // with, which is then in the cache.
   const Number slab = is_last ? turn : grid.slabs - 1 - turn;
   const Task task =
       is_last ? Task::of_range(call.layout, call.groups, number)
@@ -80,7 +81,7 @@ void reduce_rows(const Collector& collector, const Scatter& call, const RowList&
     const int64_t tasks =
         level > ladder.levels() ? range_count(layout, call.groups) : ladder.size(level);
     const RowGrid grid = {level, slabs, Divisor(tasks), Divisor(packs / slabs)};
-    // Few tasks need the level below, so the others fill the GPU while that one ends.
+    // Few tasks need the level below, so the others can start while that level still runs.
     (level > 1 ? launcher.early() : launcher)
         .run_blocks(tileops::div_ceil<int64_t>(tasks * packs, threads),
                     rows_kernel<Collector, kPack, Number>, threads, 0, call, collector, list,

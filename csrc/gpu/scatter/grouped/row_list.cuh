@@ -12,11 +12,11 @@ inline constexpr int kLongPack = 2 * kValuePack;
 // The rows in group order, as the hot loop takes them. `numbers` is null if the call does not have
 // that form, and then each row is located on its own.
 struct RowList {
-  const uint32_t* numbers = nullptr;  // Of a message, its source, or kLost.
+  const uint32_t* numbers = nullptr;  // Each row's number. For a message, its source, or kLost.
   uint32_t limit = 0;
   uint32_t stride = 0;
-  bool is_matrix = false;  // Dense rows and one part: a short group saves much on their addresses.
-  const void* weights = nullptr;  // [place, head], as values, and kRowsInFlight places more
+  bool is_matrix = false;         // Dense rows and one index part, which makes addresses cheap.
+  const void* weights = nullptr;  // [ordinal, head], padded by kRowsInFlight ordinals
   uint32_t heads = 0;
 };
 
@@ -34,8 +34,8 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
                 [&](int64_t i) { weights[length * heads + i] = 0; });
   const int64_t gap = div_ceil<int64_t>(length, kListedAtOnce);
   for_each_item(gap, [&](int64_t first) {
-    const Steps<uint32_t, kListedAtOnce> places(first, gap, length);
-    const auto listed = gather(static_cast<const uint32_t*>(call.groups.order.data), places.at);
+    const Steps<uint32_t, kListedAtOnce> ordinals(first, gap, length);
+    const auto listed = gather(static_cast<const uint32_t*>(call.groups.order.data), ordinals.at);
     const auto steps = minimum(listed, length - 1);
     if (any(steps != listed)) report(errors, [] { return damaged_plan(); });
     const auto read = [&](auto type, const Buffer& buffer, int64_t origin, int64_t stride) {
@@ -48,12 +48,12 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     const auto checked = [&](int64_t source) {
       return in_bounds(source, part.size) ? static_cast<uint32_t>(source) : kLost<uint32_t>;
     };
-    scatter(sources, places.at, map(checked, read(int64_t{}, part.values, 0, part.stride)),
-            places.exists);
+    scatter(sources, ordinals.at, map(checked, read(int64_t{}, part.values, 0, part.stride)),
+            ordinals.exists);
     for (int head = 0; head < heads; ++head) {
-      scatter(weights + head, cast<int64_t>(places.at) * heads,
+      scatter(weights + head, cast<int64_t>(ordinals.at) * heads,
               read(Value{}, call.messages.weight, head, call.layout.step_axis().stride[kWeight]),
-              places.exists);
+              ordinals.exists);
     }
   });
 }
@@ -78,7 +78,7 @@ RowList list_rows(const Scatter& call, Context& context) {
 
   // A weight per element would make the list as large as the messages.
   const int64_t heads =
-      messages.weight.data != nullptr ? layout.span(kWeight, layout.inner) + 1 : 0;
+      messages.weight.data != nullptr ? layout.last_offset(kWeight, layout.inner) + 1 : 0;
   if (messages.part_count > 1 || messages.gate.exists() ||
       (heads > 1 && heads * kValuePack > layout.inner.size.value())) {
     return {};

@@ -4,14 +4,15 @@
 namespace torch_tileops::gpu {
 namespace {
 
-constexpr int64_t kMinSlabBytes = 256;  // With less, too many groups wait for a wave's longest.
+// With less, a wave has many groups and waits for the longest.
+constexpr int64_t kMinSlabBytes = 256;
 constexpr int64_t kReadsWorthSlabs = 4;
 
 }  // namespace
 
-// Short chunks balance better, and long ones need fewer launches and states. The groups of narrow
-// rows share a wave, which takes as long as its longest; wide rows leave few tasks to hide a long
-// one.
+// Short chunks balance better, and long ones need fewer launches and states. Narrow rows want short
+// ones, since several groups share a wave, which takes as long as its longest. So do very wide
+// rows, which leave few tasks to hide a long one.
 Ladder ladder_for(const Layout& rows) {
   const int64_t width = rows.inner.size.value();
   return {row_count(rows), width < 64 ? 5 : 6, width < 64 || width >= 512 ? 5 : 7};

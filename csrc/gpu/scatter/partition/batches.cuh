@@ -1,5 +1,6 @@
-// The first pass of a partition. It sorts each tile of the entries by bucket, and writes it back as
-// cells and 16-bit bins. As tiles keep their place, nothing is counted beforehand.
+// The first pass of a partition. It sorts each batch of the entries by bucket, and writes it out as
+// cells and 16-bit bins. Each batch has a fixed stretch of the workspace, so nothing is counted
+// beforehand.
 #pragma once
 
 #include "gpu/primitives/peers.cuh"
@@ -14,13 +15,13 @@ namespace torch_tileops::gpu::partitioning {
 inline constexpr int kEntries = kEntriesPerPartitionThread;
 inline constexpr MemoryOrder kRelaxed = MemoryOrder::kRelaxed;
 
-// A thread's entries of a tile. It stands in for a table, so that a table's reader can fill it.
+// A thread's entries of a batch. It stands in for a table, so that a table's reader can fill it.
 template <class Reducer>
 struct HeldEntries {
   uint32_t bins[kEntries];
   uint32_t cells[kEntries];
 
-  // Keeps the latest kEntries.
+  // Shifts the new entries in, and keeps the latest kEntries.
   template <int kCount>
   TILEOPS_DEVICE void add(const uint32_t (&more_bins)[kCount],
                           const typename Reducer::Cell (&more_cells)[kCount]) {
@@ -37,7 +38,7 @@ struct HeldEntries {
                            int64_t first) {
     const Layout& layout = call.layout;
     const int thread = tileops::thread_idx_x();
-    if (shape.is_packed && first + shape.tile_length() <= layout.length()) {
+    if (shape.is_packed && first + shape.batch_length() <= layout.length()) {
       const ValueReader<Reducer, kValuePack> reader(call, reducer, {0, first, 0});
       return reader.template read<kEntries / kValuePack>(thread * kValuePack,
                                                          shape.threads * kValuePack, *this);
@@ -53,9 +54,9 @@ struct HeldEntries {
     }
   }
 
-  // A sorted index would have whole waves queue for one cell. If this one looks so, each run of a
-  // bin, through a pack and on over the lanes, becomes one entry.
-  TILEOPS_DEVICE void merge_runs() {
+  // A sorted index would have whole waves queue for one cell. If this one looks sorted, each streak
+  // becomes one entry, first within a pack and then across the lanes.
+  TILEOPS_DEVICE void merge_streaks() {
     using namespace tileops;
     // The next entry is in this lane if they came in packs, and otherwise in the next.
     const bool repeats = bins[0] == wave_shuffle(bins[0], lane_id() + 1) || bins[0] == bins[1];
@@ -72,7 +73,7 @@ struct HeldEntries {
         cells[i + 1] = combine(cells[i], cells[i + 1]);
         bins[i] = kNoTableBin;
       }
-      const Peers run = Peers::in_run(bins[last]);
+      const Peers run = Peers::in_streak(bins[last]);
       cells[last] = run.inclusive_scan(cells[last], combine);
       if (!run.is_last()) bins[last] = kNoTableBin;
     }
@@ -86,7 +87,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
                      Partition out, ErrorSink errors) {
   using namespace tileops;
   const Layout& layout = call.layout;
-  const int length = shape.tile_length();
+  const int length = shape.batch_length();
   auto* cells = reinterpret_cast<uint32_t*>(dynamic_shared_memory() + shape.cache_bytes());
   auto* bins = reinterpret_cast<std::uint16_t*>(cells + length);
   auto* cursors = reinterpret_cast<uint32_t*>(bins + length);
@@ -106,8 +107,8 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   const HotBins hot_bins(shape.cache, out.hot_spill_sums);
   bool has_hot_bins = false;
 
-  for (uint32_t tile = block_idx_x(); tile < shape.tiles; tile += grid_dim_x()) {
-    const int64_t first = int64_t{tile} * length;
+  for (uint32_t batch = block_idx_x(); batch < shape.batches; batch += grid_dim_x()) {
+    const int64_t first = int64_t{batch} * length;
     HeldEntries<Reducer> held = {};
     held.read(call, shape, reducer, first);
     sync_block();
@@ -115,8 +116,8 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
     for (const uint32_t bin : held.bins) highest = maximum(highest, bin);
     if (highest >= size) atomic_max(&met_bad_index, 1U, kRelaxed, MemoryScope::kBlock);
     if constexpr (kSumsFloats) {
-      held.merge_runs();
-      if (shape.cache.rows > 0 && tile == block_idx_x())
+      held.merge_streaks();
+      if (shape.cache.window_bins > 0 && batch == block_idx_x())
         has_hot_bins = hot_bins.choose(held.bins, size, cells);
       if (has_hot_bins) hot_bins.absorb(held.bins, held.cells);
     }
@@ -135,7 +136,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
       const uint32_t count = cursors[bucket];
       entries[bucket] += count;
       segments[bucket] += count != 0;
-      out.starts[int64_t{tile} * (shape.buckets + 1) + bucket] = cursors[bucket] = start;
+      out.starts[int64_t{batch} * (shape.buckets + 1) + bucket] = cursors[bucket] = start;
       start += count;
     }
     sync_block();
@@ -144,10 +145,10 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
     for (int i = 0; i < kEntries; ++i) {
       const uint32_t bin = held.bins[i];
       if (bin >= size) continue;
-      const uint32_t place =
+      const uint32_t position =
           atomic_add(cursors + (bin >> shape.window_shift), 1U, kRelaxed, MemoryScope::kBlock);
-      cells[place] = held.cells[i];
-      bins[place] = bin & ((1U << shape.window_shift) - 1);
+      cells[position] = held.cells[i];
+      bins[position] = bin & ((1U << shape.window_shift) - 1);
     }
     sync_block();
 

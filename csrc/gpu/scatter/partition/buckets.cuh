@@ -1,4 +1,5 @@
-// The second pass of a partition. It reduces each bucket's segments of all tiles in a table.
+// The second pass of a partition. A segment is one bucket's entries in one batch, and this pass
+// reduces each bucket's segments in tables.
 #pragma once
 
 #include "gpu/scatter/partition/hot_bins.cuh"
@@ -11,8 +12,8 @@ namespace torch_tileops::gpu::partitioning {
 inline constexpr int kSegmentsInFlight = 2;
 inline constexpr uint32_t kLargestTeam = 256;  // Several teams find the next segments sooner.
 
-// One table's segments of its bucket. The bucket's tables take turns at the tiles, in an order that
-// changes each round, so that no pattern in the index leaves one of them all the work.
+// One table's segments of its bucket. The bucket's tables take turns at the batches, in an order
+// that changes each round, so that no pattern in the index leaves one of them all the work.
 class Segments {
  public:
   TILEOPS_DEVICE Segments(const PartitionShape& shape, const Partition& partition, int bucket,
@@ -23,7 +24,7 @@ class Segments {
         turns_(partition.first_tables[bucket + 1] - partition.first_tables[bucket]) {}
 
   TILEOPS_DEVICE uint32_t rounds() const {
-    return tileops::div_ceil(static_cast<uint32_t>(shape_.tiles), turns_);
+    return tileops::div_ceil(static_cast<uint32_t>(shape_.batches), turns_);
   }
 
   struct Segment {
@@ -33,10 +34,10 @@ class Segments {
 
   TILEOPS_DEVICE Segment operator[](uint32_t round) const {
     const uint32_t turn = turn_ + tileops::mul_hi(round * 0x9e3779b9U, turns_);
-    const int64_t tile = int64_t{round} * turns_ + (turn < turns_ ? turn : turn - turns_);
-    if (tile >= shape_.tiles) return {};
-    const std::uint16_t* starts = starts_ + tile * (shape_.buckets + 1);
-    return {tile * shape_.tile_length(), starts[0], starts[1]};
+    const int64_t batch = int64_t{round} * turns_ + (turn < turns_ ? turn : turn - turns_);
+    if (batch >= shape_.batches) return {};
+    const std::uint16_t* starts = starts_ + batch * (shape_.buckets + 1);
+    return {batch * shape_.batch_length(), starts[0], starts[1]};
   }
 
   // The first of every `step` rounds from this one on that has entries, or one after the last.
@@ -65,12 +66,12 @@ TILEOPS_DEVICE void add_packs(const Partition& partition,
   using Bins = Pack<std::uint16_t, kValuePack>;
   uint32_t bin_words[kSegmentsInFlight][Bins::kWords] = {};
   uint32_t cell_words[kSegmentsInFlight][kValuePack] = {};
-  const auto place_in = [&](int i) { return (segments[i].begin & -kValuePack) + offset; };
+  const auto position_in = [&](int i) { return (segments[i].begin & -kValuePack) + offset; };
   TILEOPS_UNROLL
   for (int i = 0; i < kSegmentsInFlight; ++i) {
-    if (place_in(i) >= segments[i].end) continue;
-    Bins::load(partition.bins + segments[i].origin + place_in(i), bin_words[i]);
-    Pack<uint32_t, kValuePack>::load(partition.cells + segments[i].origin + place_in(i),
+    if (position_in(i) >= segments[i].end) continue;
+    Bins::load(partition.bins + segments[i].origin + position_in(i), bin_words[i]);
+    Pack<uint32_t, kValuePack>::load(partition.cells + segments[i].origin + position_in(i),
                                      cell_words[i]);
   }
   uint32_t bins[kSegmentsInFlight * kValuePack];
@@ -78,8 +79,8 @@ TILEOPS_DEVICE void add_packs(const Partition& partition,
   TILEOPS_UNROLL
   for (int n = 0; n < kSegmentsInFlight * kValuePack; ++n) {
     const int i = n / kValuePack;
-    const int place = place_in(i) + n % kValuePack;
-    const bool is_inside = place >= segments[i].begin && place < segments[i].end;
+    const int position = position_in(i) + n % kValuePack;
+    const bool is_inside = position >= segments[i].begin && position < segments[i].end;
     bins[n] = is_inside ? Bins::element(bin_words[i], n % kValuePack) : kNoTableBin;
     cells[n] = bit_cast<typename Reducer::Cell>(cell_words[i][n % kValuePack]);
   }
@@ -103,8 +104,8 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   table.prepare([&]() -> uint32_t {
     const auto segment = segments[uint64_t{thread} * rounds / kMaxBlockThreads];
     if (segment.begin == segment.end) return kNoTableBin;
-    const uint32_t place = mul_hi<uint32_t>(thread * 0x9e3779b9U, segment.end - segment.begin);
-    return partition.bins[segment.origin + segment.begin + place];
+    const uint32_t position = mul_hi<uint32_t>(thread * 0x9e3779b9U, segment.end - segment.begin);
+    return partition.bins[segment.origin + segment.begin + position];
   });
 
   // A team of threads takes a segment of the usual length in about three steps.
@@ -113,7 +114,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   const int team_shift = 31 - __builtin_clz(minimum<uint32_t>(maximum(wanted, 1U), kLargestTeam));
   const uint32_t teams = kMaxBlockThreads >> team_shift;
   // A sorted index leaves a bucket a few long segments among thousands of empty ones.
-  const bool is_sparse = 2 * static_cast<int64_t>(load.segments) < shape.tiles;
+  const bool is_sparse = 2 * static_cast<int64_t>(load.segments) < shape.batches;
   const bool skips = is_sparse && (1 << team_shift) >= wave_size();
   for (uint32_t round = thread >> team_shift; round < rounds; round += kSegmentsInFlight * teams) {
     if (skips) round = segments.skip_empty(round, teams);
@@ -132,7 +133,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   }
   sync_block();
   if constexpr (std::is_same_v<Reducer, HotBins::Reducer>) {
-    // Last, or a large sum would round the small entries after it away.
+    // The hot sums go in last, or their size would round the small entries after them away.
     const bool is_first = table_number == partition.first_tables[bucket];
     for_each_in_block(
         is_first ? static_cast<int>(partition.loads[shape.buckets].entries) : 0, [&](int i) {

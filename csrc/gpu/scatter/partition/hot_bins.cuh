@@ -26,7 +26,7 @@ class HotBins {
     uint32_t* hits = owners + samples;
     auto* best = reinterpret_cast<uint64_t*>(hits + samples);
     for_each_in_block(samples, [&](int slot) { owners[slot] = kNoTableBin, hits[slot] = 0; });
-    for_each_in_block(kHotBins + 1, [&](int row) { best[row] = 0; });
+    for_each_in_block(kHotBins + 1, [&](int local_bin) { best[local_bin] = 0; });
     table().prepare([] { return kNoTableBin; });
 
     TILEOPS_UNROLL
@@ -38,67 +38,68 @@ class HotBins {
       if (owner == kNoTableBin || owner == bins[i]) atomic_add(hits + slot, 1U, kRelaxed, kBlock);
     }
     sync_block();
-    // Of the bins that want one row, the most crowded gets it. The row after the last sees them
-    // all.
+    // Of the bins that hash to one local bin, the most crowded gets it. One more element keeps the
+    // most crowded of all.
     for_each_in_block(samples, [&](int slot) {
       if (hits[slot] < kHitsToBeHot - 1) return;
       const uint64_t bid = uint64_t{hits[slot]} << 32 | owners[slot];
-      atomic_max(best + row_of(owners[slot]), bid, kRelaxed, kBlock);
+      atomic_max(best + local_bin_of(owners[slot]), bid, kRelaxed, kBlock);
       atomic_max(best + kHotBins, bid, kRelaxed, kBlock);
     });
     sync_block();
-    for_each_in_block(kHotBins, [&](int row) {
-      tags()[row] = best[row] != 0 ? static_cast<uint32_t>(best[row]) : uint32_t{kNoTableBin};
+    for_each_in_block(kHotBins, [&](int local_bin) {
+      tags()[local_bin] =
+          best[local_bin] != 0 ? static_cast<uint32_t>(best[local_bin]) : uint32_t{kNoTableBin};
     });
     const bool has_any = best[kHotBins] >> 32 >= kHitsToBeHot;
     sync_block();
     return has_any;
   }
 
-  // Takes in the entries of hot bins, which then have no bin.
+  // Adds the entries of hot bins to the cache, and sets their bins to kNoTableBin.
   template <int kCount>
   TILEOPS_DEVICE void absorb(uint32_t (&bins)[kCount], const uint32_t (&cells)[kCount]) const {
     const uint32_t random = random_of_wave();
     if (Table<Reducer>::draws_from<kCount>(random)) {
       const uint32_t number = (random >> 16) + tileops::thread_idx_x();
       const uint32_t bin = pick<kCount>(number, bins);
-      if (tags()[row_of(bin)] == bin)
-        table().spill(row_of(bin), bit_cast<float>(pick<kCount>(number, cells)));
+      if (tags()[local_bin_of(bin)] == bin)
+        table().spill(local_bin_of(bin), bit_cast<float>(pick<kCount>(number, cells)));
     }
     constexpr int kAtOnce = 4;
     TILEOPS_UNROLL
     for (int first = 0; first < kCount; first += kAtOnce) {
-      uint32_t rows[kAtOnce];
+      uint32_t local_bins[kAtOnce];
       float values[kAtOnce];
       TILEOPS_UNROLL
       for (int i = 0; i < kAtOnce; ++i) {
         uint32_t& bin = bins[first + i];
-        const bool is_hot = tags()[row_of(bin)] == bin;
-        rows[i] = is_hot ? row_of(bin) : uint32_t{kHotBins};
+        const bool is_hot = tags()[local_bin_of(bin)] == bin;
+        local_bins[i] = is_hot ? local_bin_of(bin) : uint32_t{kHotBins};
         values[i] = is_hot ? bit_cast<float>(cells[first + i]) : 0;
         if (is_hot) bin = kNoTableBin;
       }
-      table().add_by_lane(rows, values);
+      table().add_by_lane(local_bins, values);
     }
   }
 
   // The whole block calls this last, after a barrier: emit(bin, sum) for each hot bin.
   template <class Emit>
   TILEOPS_DEVICE void drain(Emit emit) const {
-    table().fold([&](uint32_t row, float sum) {
-      if (tags()[row] != kNoTableBin) emit(tags()[row], sum);
+    table().fold([&](uint32_t local_bin, float sum) {
+      if (tags()[local_bin] != kNoTableBin) emit(tags()[local_bin], sum);
     });
   }
 
  private:
-  // Uniform bins all but never meet this often among a few thousand samples. Where one does, those
-  // with a hit less are worth a row too.
+  // With evenly spread bins, a few thousand samples almost never hit one bin this often. If a bin
+  // is hit this often, those with one hit less are cached too.
   static constexpr uint32_t kHitsToBeHot = 4;
   static constexpr MemoryOrder kRelaxed = MemoryOrder::kRelaxed;
   static constexpr MemoryScope kBlock = MemoryScope::kBlock;
 
   TILEOPS_DEVICE static uint32_t hash(uint32_t bin) { return bin * 0x9e3779b9U; }
-  TILEOPS_DEVICE static uint32_t row_of(uint32_t bin) {
+  TILEOPS_DEVICE static uint32_t local_bin_of(uint32_t bin) {
     return tileops::mul_hi<uint32_t>(hash(bin), kHotBins);
   }
   TILEOPS_DEVICE Table<Reducer> table() const { return {shape_, Reducer{}, 0, spill_sums_}; }

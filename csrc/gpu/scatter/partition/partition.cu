@@ -32,19 +32,19 @@ template <class Reducer>
 Partials run_passes(Reducer reducer, const Scatter& call, const PartitionShape& shape,
                     Context& context) {
   const Launcher launcher(context);
-  const int64_t padded = shape.tiles * shape.tile_length();
+  const int64_t padded = shape.batches * shape.batch_length();
   const int64_t resident = launcher.limits().processors * kMaxBlockThreads / shape.threads;
   const Partition partition = {context.allocate<uint32_t>(padded),
                                context.allocate<std::uint16_t>(padded),
-                               context.allocate<std::uint16_t>(shape.tiles * (shape.buckets + 1)),
+                               context.allocate<std::uint16_t>(shape.batches * (shape.buckets + 1)),
                                context.allocate<BucketLoad>(shape.buckets + 1),
-                               context.allocate<HotSum>(resident * shape.cache.rows),
+                               context.allocate<HotSum>(resident * shape.cache.window_bins),
                                context.allocate<double>(resident * shape.cache.spill_sums()),
                                context.allocate<std::int32_t>(shape.buckets + 1)};
   auto* partials =
       context.allocate<typename Reducer::Cell>(shape.most_tables << shape.window_shift);
   launcher.clear(partition.loads, shape.buckets + 1);
-  launcher.run(partition_kernel<Reducer>, std::min(shape.tiles, resident), shape.threads,
+  launcher.run(partition_kernel<Reducer>, std::min(shape.batches, resident), shape.threads,
                shape.shared_bytes(), call, shape, reducer, partition,
                launcher.errors(call.report_bad_index));
   launcher.run(deal_tables_kernel, 1, kMaxBlockThreads, kMaxWavesPerBlock * sizeof(std::int32_t),

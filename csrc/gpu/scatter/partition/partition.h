@@ -11,25 +11,25 @@ inline constexpr int kEntriesPerPartitionThread = 16;
 // More would take shared memory from the L1 cache, which the loads in flight need.
 inline constexpr int kHotBins = 240;
 
-// Blocks sort tiles of the entries by bucket, a window of bins that fits a table.
+// Blocks sort batches of the entries by bucket, a window of bins that fits a table.
 struct PartitionShape {
   bool is_packed;
   int threads;
   int window_shift;
   int buckets;
-  int64_t tiles;
+  int64_t batches;
   int64_t quota;  // A bucket gets a table for each so many of its entries.
   int64_t most_tables;
   TableShape table;  // of a bucket
-  TableShape cache;  // of a block's hot bins, if it has rows
+  TableShape cache;  // of a block's hot bins; unused if it has no bins
 
-  TILEOPS_HOST_DEVICE int tile_length() const { return threads * kEntriesPerPartitionThread; }
-  // With the tags, and rounded up to 16 bytes.
+  TILEOPS_HOST_DEVICE int batch_length() const { return threads * kEntriesPerPartitionThread; }
+  // With the tag that names each hot bin, and rounded up to 16 bytes.
   TILEOPS_HOST_DEVICE int cache_bytes() const {
-    return cache.rows == 0 ? 0 : (cache.shared_bytes + 4 * kHotBins + 15) & -16;
+    return cache.window_bins == 0 ? 0 : (cache.shared_bytes + 4 * kHotBins + 15) & -16;
   }
   int shared_bytes() const {
-    return cache_bytes() + 6 * tile_length() + 12 * (buckets + 1) + 8 * kBanks;
+    return cache_bytes() + 6 * batch_length() + 12 * (buckets + 1) + 8 * kBanks;
   }
 };
 

@@ -16,10 +16,10 @@ struct HotSum {
 };
 
 struct Partition {
-  uint32_t* cells;        // [tile, entry]
-  std::uint16_t* bins;    // [tile, entry], within the bucket
-  std::uint16_t* starts;  // [tile, bucket + 1]
-  BucketLoad* loads;      // One more counts the hot sums, as its entries.
+  uint32_t* cells;        // [batch, entry]
+  std::uint16_t* bins;    // [batch, entry], within the bucket
+  std::uint16_t* starts;  // [batch, bucket + 1]
+  BucketLoad* loads;      // [bucket + 1]. The last one's `entries` counts the hot sums.
   HotSum* hot_sums;
   double* hot_spill_sums;
   std::int32_t* first_tables;  // [bucket + 1]

@@ -13,27 +13,27 @@ namespace torch_tileops::gpu {
 struct Share {
   int64_t outer, split, begin, end;
   uint32_t first_bin;
-  int64_t column;  // This thread's. The last tile may reach beyond the inner axes.
-  int lane;        // Its place among the `lanes` threads that walk that column.
-  int lanes;
+  int64_t column;  // This thread's. The last band may reach beyond the inner axes.
+  int walker;      // Its number among the `walkers`, the threads that share that column.
+  int walkers;
 
-  // Blocks that read the same memory are neighbours, so that they meet in the L2 cache.
-  // Knowing that there is only one column saves the hot loop a few registers.
+  // Blocks that read the same memory get neighbouring numbers, so that they share it in the L2
+  // cache. Knowing that there is only one column saves the hot loop a few registers.
   TILEOPS_DEVICE Share(const Layout& layout, const TableShape& shape, int64_t block,
                        bool has_one_column) {
     const auto window = shape.windows.divide(block);
-    const auto tile = shape.tiles.divide(window.quotient);
-    const auto slice = shape.splits.divide(tile.quotient);
-    outer = slice.quotient;
-    split = slice.remainder;
+    const auto band = shape.bands.divide(window.quotient);
+    const auto plane = shape.splits.divide(band.quotient);
+    outer = plane.quotient;
+    split = plane.remainder;
     begin = split * shape.split_length;
     end = tileops::minimum(begin + shape.split_length, layout.length());
-    first_bin = static_cast<uint32_t>(window.remainder) * shape.rows;
-    const int shift = has_one_column ? 0 : shape.tile_shift;
-    const int64_t first_column = has_one_column ? 0 : tile.remainder << shift;
+    first_bin = static_cast<uint32_t>(window.remainder) * shape.window_bins;
+    const int shift = has_one_column ? 0 : shape.band_shift;
+    const int64_t first_column = has_one_column ? 0 : band.remainder << shift;
     column = first_column + (tileops::thread_idx_x() & ((1 << shift) - 1));
-    lane = tileops::thread_idx_x() >> shift;
-    lanes = shape.threads >> shift;
+    walker = tileops::thread_idx_x() >> shift;
+    walkers = shape.threads >> shift;
   }
 
   TILEOPS_DEVICE bool has_column(const Layout& layout) const {
@@ -67,8 +67,8 @@ TILEOPS_DEVICE void add_share(const Scatter& call, const TableShape& shape, Redu
   const auto packed_count = static_cast<int>(packed.end - packed.begin);
 
   TILEOPS_NO_UNROLL
-  for (int64_t loose = share.begin + share.lane; loose < share.end - packed_count;
-       loose += share.lanes) {
+  for (int64_t loose = share.begin + share.walker; loose < share.end - packed_count;
+       loose += share.walkers) {
     const Point point = share.at(loose < packed.begin ? loose : loose + packed_count);
     uint32_t bin[] = {static_cast<uint32_t>(call.layout.bin_at(point))};
     typename Reducer::Cell cell[] = {cell_at(call, reducer, point)};
@@ -76,11 +76,11 @@ TILEOPS_DEVICE void add_share(const Scatter& call, const TableShape& shape, Redu
   }
 
   const Reader reader(call, reducer, share.at(packed.begin));
-  const int gap = share.lanes * kPack;
-  int step = share.lane * kPack;
+  const int gap = share.walkers * kPack;
+  int step = share.walker * kPack;
   TILEOPS_NO_UNROLL
   for (; step + (kDepth - 1) * gap < packed_count; step += kDepth * gap) {
-    // Wide cells leave registers for too few loads in flight. Neighbouring lanes share a cache
+    // Wide cells leave registers for too few loads in flight. Neighbouring walkers share a cache
     // line, so each asks the L2 cache for one pack of the next batch.
     if constexpr (sizeof(typename Reducer::Cell) == 8 && kPack > 1) {
       const int ahead = step + (kDepth + tileops::thread_idx_x() % kDepth) * gap;
@@ -113,7 +113,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   });
   if (share.has_column(layout)) add_share<Reader>(call, shape, reducer, share, table);
   if (table.close(static_cast<uint32_t>(bins)) && share.has_column(layout)) {
-    report_among(errors, layout, share.at(share.begin + share.lane), share.end, share.lanes);
+    report_among(errors, layout, share.at(share.begin + share.walker), share.end, share.walkers);
   }
 
   const ColumnEnd end(call, share.at(0));

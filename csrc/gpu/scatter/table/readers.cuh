@@ -23,7 +23,7 @@ struct PartRange {
       : size(static_cast<uint32_t>(part.size.value())),
         bits_limit(static_cast<uint32_t>(part.bits_limit)) {}
 
-  // Appends this part to a row-major bin. A bin that is lost stays lost.
+  // Appends this part to a row-major bin. Once a part is out of range, the bin stays kNoTableBin.
   template <class Bits>
   TILEOPS_DEVICE uint32_t append(uint32_t bin, Bits index) const {
     const bool is_valid = (bin != kNoTableBin) & (index < bits_limit);
@@ -157,8 +157,8 @@ class ValueReader {
   Strand<kPack> index_;
 };
 
-// Counts a contiguous index of one or two bytes. Memory delivers such entries so fast that each has
-// about ten instructions, so the width is fixed at compile time.
+// Counts a contiguous index of one or two bytes. Memory delivers such entries so fast that there is
+// time for only about ten instructions each, so the width is fixed at compile time.
 template <class Bits, int kParts>
 class CountReader {
  public:

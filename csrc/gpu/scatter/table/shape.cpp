@@ -15,10 +15,10 @@ namespace {
 using tileops::div_ceil;
 
 // The policy, chosen for an H100.
-// Wider tiles only shrink the table's share of each column.
-constexpr int kMaxTile = 64;
-// A narrower tile would waste most of each 32-byte sector that it reads.
-constexpr int kMinTile = 8;
+// Wider bands only shrink the table's share of each column.
+constexpr int kMaxBand = 64;
+// A narrower band would waste most of each 32-byte sector that it reads.
+constexpr int kMinBand = 8;
 // Each window reads every entry again. With more, a partition is faster.
 constexpr int kMaxWindows = 5;
 // Shared memory comes out of the L1 cache, which the loads in flight need too.
@@ -27,12 +27,12 @@ constexpr int kSparePercent = 60;
 constexpr int kPrivatePercent = 90;
 // Beyond this, more slots no longer thin out collisions by enough to pay for their clearing.
 constexpr int kMaxSharedSlots = 256;
-// A bin is hot if it draws slots / kHotShare of the entries. Rows are numbered in a byte.
+// A bin is hot if it draws slots / kHotShare of the entries. Annexes are numbered in a byte.
 constexpr int kHotShare = 256;
-constexpr int kMinHotRows = 96;
+constexpr int kMinAnnexes = 96;
 constexpr int64_t kEntriesWorthASplit = 8192;
 constexpr int kSmallBlockThreads = 256;
-constexpr int kMinWholeWalkTile = 4;
+constexpr int kMinWholeWalkBand = 4;
 // A fixed order needs a private table. With fewer threads than this, a sort is faster.
 constexpr int kMinPrivateThreads = 64;
 
@@ -85,10 +85,10 @@ Reading choose_reading(const Scatter& call) {
 
 // Enough splits to occupy every processor to the end, while each still pays for its table.
 int64_t choose_splits(const Layout& layout, const TableShape& shape, int processors) {
-  const int64_t jobs = layout.outer.size.value() * shape.tiles.value() * shape.windows.value();
-  const int64_t entries = layout.length() * shape.tile();
+  const int64_t jobs = layout.outer.size.value() * shape.bands.value() * shape.windows.value();
+  const int64_t entries = layout.length() * shape.band();
   const int64_t worthwhile =
-      entries / std::max(kEntriesWorthASplit, int64_t{shape.rows} * shape.tile());
+      entries / std::max(kEntriesWorthASplit, int64_t{shape.window_bins} * shape.band());
   const int64_t per_round = processors / jobs;
   const int64_t needed = div_ceil(layout.length(), kMaxEntriesPerNarrowCell);
   const bool one_round_is_full = 8 * per_round * jobs >= 7 * int64_t{processors};
@@ -97,21 +97,21 @@ int64_t choose_splits(const Layout& layout, const TableShape& shape, int process
   return std::max(needed, std::min(wanted, worthwhile));
 }
 
-// Native increments and plain loads only want a bank of their own. Other updates also
-// suffer from every other thread that is after the same cell.
+// Whether many threads can update one cell at no extra cost. Counts and extremes can, so they only
+// need a bank each.
 bool bears_crowds(const Scatter& call) {
   return call.values.data == nullptr || is_extreme(call.reduce);
 }
 
-// Whether a cell with so many `slots` could take more additions than a float32 may. Only a walk's
-// steps are dealt out evenly.
+// Whether a cell could take more additions than a float32 may, with so many `slots` a bin. `walks`
+// says that the entries are dealt out evenly to the threads; without it there is no bound.
 bool outgrows_floats(const TableShape& shape, const Scatter& call, int slots, bool walks) {
   if (!sums_floats(call) || needs_64_bits(call)) return false;
-  const int lanes = shape.threads / shape.tile();
+  const int walkers = shape.threads / shape.band();
   const int pack = shape.reading == Reading::kPacked ? kValuePack : 1;
   // The steps before the first pack and after the last come on top.
   const int64_t of_thread =
-      div_ceil<int64_t>(shape.split_length, int64_t{lanes} * pack) * pack + (pack > 1);
+      div_ceil<int64_t>(shape.split_length, int64_t{walkers} * pack) * pack + (pack > 1);
   const int64_t additions = std::min(of_thread * (shape.threads / slots), call.layout.length());
   return !walks || additions > max_float_additions(call);
 }
@@ -119,18 +119,18 @@ bool outgrows_floats(const TableShape& shape, const Scatter& call, int slots, bo
 // Spends the shared memory that one copy of the table leaves over on keeping threads apart.
 void add_copies(TableShape& shape, const Scatter& call, int cell_bytes, int shared_bytes,
                 bool walks) {
-  const int64_t block_entries = shape.split_length * shape.tile();
+  const int64_t block_entries = shape.split_length * shape.band();
   const auto has_room = [&](int64_t slots, int percent) {
     const bool is_wide =
         slots == shape.threads && outgrows_floats(shape, call, shape.threads, walks);
-    return (shape.rows + 1) * slots * cell_bytes << is_wide <=
+    return (shape.window_bins + 1) * slots * cell_bytes << is_wide <=
            int64_t{shared_bytes} * percent / 100;
   };
   const auto fits = [&](int slots, int percent) {
-    return has_room(slots, percent) && int64_t{shape.rows} * slots <= 2 * block_entries;
+    return has_room(slots, percent) && int64_t{shape.window_bins} * slots <= 2 * block_entries;
   };
 
-  shape.slots = shape.tile();
+  shape.slots = shape.band();
   if (call.needs_fixed_order()) {
     while (shape.threads > kMinPrivateThreads && !fits(shape.threads, kPrivatePercent))
       shape.threads /= 2;
@@ -145,79 +145,83 @@ void add_copies(TableShape& shape, const Scatter& call, int cell_bytes, int shar
   if (shape.is_private()) {
     shape.wide_shift = 1;
   } else {
-    shape.spill_states = div_ceil(shape.rows * shape.tile(), kSpillsPerState);
+    shape.spill_states = div_ceil(shape.window_bins * shape.band(), kSpillsPerState);
   }
 }
 
-// Sets what is left aside for crowded bins, if the slots are too few to bear them, and sums up.
-void add_hot_rows(TableShape& shape, const Scatter& call, int cell_bytes, int shared_bytes) {
+// If the slots are too few for crowded bins, spends the remaining shared memory on annexes. Then
+// fills in the table's sizes.
+void add_annexes(TableShape& shape, const Scatter& call, int cell_bytes, int shared_bytes) {
   shape.slot_shift = __builtin_ctz(shape.slots);
-  shape.row_bytes = shape.slots * cell_bytes << shape.wide_shift;
-  shape.regular_cells = ((shape.rows + 1) * shape.slots << shape.wide_shift) + kBanks;
+  shape.bin_bytes = shape.slots * cell_bytes << shape.wide_shift;
+  shape.regular_cells = ((shape.window_bins + 1) * shape.slots << shape.wide_shift) + kBanks;
   const int regular_bytes = shape.regular_cells * cell_bytes + int{sizeof(TableFlags)} +
                             shape.spill_states * int{sizeof(uint32_t)};
-  const int map_bytes = shape.rows + kBanks;
+  const int map_bytes = shape.window_bins + kBanks;
   if (!bears_crowds(call) && shape.slots < kBanks) {
     const int room = (shared_bytes - regular_bytes - map_bytes) / (kBanks * cell_bytes);
-    shape.hot_rows = std::clamp(room, 0, kHotShare / shape.slots - 1);
+    shape.annexes = std::clamp(room, 0, kHotShare / shape.slots - 1);
   }
-  shape.cells = shape.regular_cells + shape.hot_rows * kBanks;
+  shape.cells = shape.regular_cells + shape.annexes * kBanks;
   shape.shared_bytes = regular_bytes;
-  if (shape.hot_rows > 0) shape.shared_bytes += shape.hot_rows * kBanks * cell_bytes + map_bytes;
+  if (shape.annexes > 0) shape.shared_bytes += shape.annexes * kBanks * cell_bytes + map_bytes;
 }
 
 }  // namespace
 
-std::optional<TableShape> fit_table(const Scatter& call, const DeviceLimits& limits, Walk walk) {
+std::optional<TableShape> fit_table(const Scatter& call, const DeviceLimits& limits,
+                                    Splitting splitting) {
   const Layout& layout = call.layout;
   const int64_t bins = layout.bins.value();
   const int64_t inner = layout.inner.size.value();
   const int cell_bytes = needs_64_bits(call) ? 8 : 4;
   const int64_t reserved = int64_t{sizeof(TableFlags)} + limits.shared_bytes / kSpillsPerState + 4;
-  // Without an instruction, crowded bins need hot rows. So some of those, and their map, must fit.
+  // Without an atomic instruction, crowded bins need annexes. So some of those, and their map, must
+  // fit.
   const int64_t capacity =
       combines_natively(call)
           ? (limits.shared_bytes - reserved) / cell_bytes - kBanks
-          : (limits.shared_bytes - reserved - (kMinHotRows + 2) * kBanks * cell_bytes) /
+          : (limits.shared_bytes - reserved - (kMinAnnexes + 2) * kBanks * cell_bytes) /
                 (cell_bytes + 1);
   if (bins == 0 || bins >= capacity * kMaxWindows ||
-      (walk == Walk::kWhole && layout.length() > kMaxEntriesPerNarrowCell))
+      (splitting == Splitting::kWhole && layout.length() > kMaxEntriesPerNarrowCell))
     return std::nullopt;
 
-  int64_t tile = std::min<int64_t>(ceil_power_of_two(inner), kMaxTile);
-  const int64_t min_tile = std::max<int64_t>(tile * kMinTile / kMaxTile, 1);
-  while (tile > min_tile && (bins + 1) * tile > capacity) tile /= 2;
+  int64_t band = std::min<int64_t>(ceil_power_of_two(inner), kMaxBand);
+  const int64_t min_band = std::max<int64_t>(band * kMinBand / kMaxBand, 1);
+  while (band > min_band && (bins + 1) * band > capacity) band /= 2;
   const auto is_too_wide = [&] {
-    return 2 * layout.outer.size.value() * div_ceil(inner, tile) <= limits.processors ||
-           (bins + 1) * tile > capacity;
+    return 2 * layout.outer.size.value() * div_ceil(inner, band) <= limits.processors ||
+           (bins + 1) * band > capacity;
   };
-  while (walk == Walk::kWhole && tile > kMinWholeWalkTile && is_too_wide()) tile /= 2;
-  const int64_t windows = div_ceil(bins, capacity / tile - 1);
+  while (splitting == Splitting::kWhole && band > kMinWholeWalkBand && is_too_wide()) band /= 2;
+  const int64_t windows = div_ceil(bins, capacity / band - 1);
   if (windows > kMaxWindows) return std::nullopt;
 
   TableShape shape = {};
   shape.reading = choose_reading(call);
   shape.has_short_stride = has_short_stride(layout);
-  shape.tile_shift = __builtin_ctzll(tile);
-  shape.rows = static_cast<int>(div_ceil(bins, windows));
+  shape.band_shift = __builtin_ctzll(band);
+  shape.window_bins = static_cast<int>(div_ceil(bins, windows));
   shape.windows = Divisor(windows);
-  shape.tiles = Divisor(div_ceil(inner, tile));
+  shape.bands = Divisor(div_ceil(inner, band));
   // Small blocks overlap each other's start and end, if there are more than processors.
-  const int64_t jobs = layout.outer.size.value() * shape.tiles.value() * windows;
-  const bool is_small = std::max(layout.length(), bins) * tile <
+  const int64_t jobs = layout.outer.size.value() * shape.bands.value() * windows;
+  const bool is_small = std::max(layout.length(), bins) * band <
                         (jobs > limits.processors ? kEntriesWorthASplit : kMaxBlockThreads);
   shape.threads = is_small ? kSmallBlockThreads : kMaxBlockThreads;
 
   // A split starts where a wave's loads are aligned, if the walk does.
-  const int64_t granule = int64_t{limits.wave_size} * kCountPackBytes / tile;
-  const int64_t splits = walk == Walk::kWhole ? 1 : choose_splits(layout, shape, limits.processors);
+  const int64_t granule = int64_t{limits.wave_size} * kCountPackBytes / band;
+  const int64_t splits =
+      splitting == Splitting::kWhole ? 1 : choose_splits(layout, shape, limits.processors);
   shape.split_length = div_ceil(div_ceil(layout.length(), splits), granule) * granule;
   shape.splits = Divisor(div_ceil(layout.length(), shape.split_length));
   if (shape.blocks(layout) > kMaxGridThreads / shape.threads) return std::nullopt;
   add_copies(shape, call, cell_bytes, limits.shared_bytes, /*walks=*/true);
   if (call.needs_fixed_order() && !shape.is_private()) return std::nullopt;
-  add_hot_rows(shape, call, cell_bytes, limits.shared_bytes);
-  // A tile as wide as the block is private even where its wide cells have no room.
+  add_annexes(shape, call, cell_bytes, limits.shared_bytes);
+  // A band as wide as the block is private even where its wide cells have no room.
   if (shape.shared_bytes > limits.shared_bytes) return std::nullopt;
   return shape;
 }
@@ -226,10 +230,10 @@ TableShape table_for_window(const Scatter& call, int window, int threads, int64_
                             int shared_bytes) {
   TableShape shape = {};
   shape.threads = threads;
-  shape.rows = window;
+  shape.window_bins = window;
   shape.split_length = entries;
   add_copies(shape, call, sizeof(uint32_t), shared_bytes, /*walks=*/false);
-  add_hot_rows(shape, call, sizeof(uint32_t), shared_bytes);
+  add_annexes(shape, call, sizeof(uint32_t), shared_bytes);
   return shape;
 }
 
@@ -245,7 +249,7 @@ const char* name_of(const TableShape& shape) {
       {"table/packed/shared", "table/packed/hot", "table/packed/private"},
       {"table/counted/shared"},
   };
-  return kNames[static_cast<int>(shape.reading)][shape.is_private() ? 2 : shape.hot_rows > 0];
+  return kNames[static_cast<int>(shape.reading)][shape.is_private() ? 2 : shape.annexes > 0];
 }
 
 }  // namespace torch_tileops::gpu

@@ -1,8 +1,8 @@
 // A block's bins in shared memory.
 //
-// Each bin of the window is a row of `slots` cells, and a thread always uses the same slot. With 32
-// slots or more a wave meets no bank conflict, and with a slot per thread nobody needs an atomic.
-// Where only a few slots fit, the bins that crowd a sample of the entries get a spare row of 32.
+// Each bin of the window has `slots` cells, and a thread always uses the same slot. With 32 slots
+// or more a wave meets no bank conflict, and with a slot per thread nobody needs an atomic. Where
+// only a few slots fit, each bin that is hot in a sample of the entries gets an annex of 32 more.
 #pragma once
 
 #include <tileops/tileops.h>
@@ -29,68 +29,68 @@ class Table {
         reducer_(reducer),
         spill_sums_(spill_sums),
         first_bin_(first_bin),
-        slot_place_((tileops::thread_idx_x() & (shape.slots - 1)) * kCellBytes << wide_shift()) {}
+        slot_address_((tileops::thread_idx_x() & (shape.slots - 1)) * kCellBytes << wide_shift()) {}
 
   // The whole block calls this first. sample() is the bin of an entry of this thread's choosing.
   template <class Sample>
   TILEOPS_DEVICE void prepare(Sample sample) {
     if (tileops::thread_idx_x() == 0) flags() = {};
     for_each_in_block(shape_.spill_states, [&](int word) { spill_states()[word] = 0; });
-    if (shape_.hot_rows > 0) find_hot_rows(row_of(sample()));
+    if (shape_.annexes > 0) find_hot_bins(local_bin_of(sample()));
     for_each_in_block(shape_.cells, [&](int cell) { cells()[cell] = Reducer::identity(); });
     tileops::sync_block();
   }
 
-  // Uses both as scratch. Most batches lie within the window and hold no run, and skip all care for
-  // either.
+  // Adds a batch of entries, and overwrites both arrays. Most batches have no stray (an entry
+  // outside the window) and no streak, and skip the code for either.
   template <int kCount>
   TILEOPS_DEVICE void add(uint32_t (&bins)[kCount], Cell (&values)[kCount]) {
     uint32_t highest = 0;
     TILEOPS_UNROLL
     for (const uint32_t bin : bins) highest = tileops::maximum(highest, bin);
     highest_bin_ = tileops::maximum(highest_bin_, highest);
-    uint32_t(&rows)[kCount] = bins;
-    const bool has_strays = first_bin_ != 0 || highest >= static_cast<uint32_t>(shape_.rows);
+    uint32_t(&local_bins)[kCount] = bins;
+    const bool has_strays = first_bin_ != 0 || highest >= static_cast<uint32_t>(shape_.window_bins);
     if (has_strays) {
       TILEOPS_UNROLL
-      for (uint32_t& row : rows) row = row_of(row);
+      for (uint32_t& local_bin : local_bins) local_bin = local_bin_of(local_bin);
     }
-    if (shape_.is_private()) return add_private(rows, values);
+    if (shape_.is_private()) return add_private(local_bins, values);
     const tileops::vendor::ActiveLanes lanes;
-    const bool has_runs = lanes.any(rows[0] == rows[1 % kCount]);
-    if (has_strays || has_runs || has_hot_rows_) idle_runs_and_strays(rows, values);
+    const bool has_streaks = lanes.any(local_bins[0] == local_bins[1 % kCount]);
+    if (has_strays || has_streaks || has_hot_bins_) idle_streaks_and_strays(local_bins, values);
     // The spill comes last, when the batch's registers are free.
-    uint32_t drawn_row = shape_.rows;
+    uint32_t drawn_bin = shape_.window_bins;
     Cell drawn_value = 0;
     if constexpr (kSumsFloats) {
       const uint32_t random = shape_.spills() ? random_of_wave() : ~0U;
       if (shape_.spills() && draws_from<kCount>(random)) {
         const uint32_t number = (random >> 16) + tileops::thread_idx_x();
-        drawn_row = pick<kCount>(number, rows);
+        drawn_bin = pick<kCount>(number, local_bins);
         drawn_value = pick<kCount>(number, values);
       }
     }
-    uint32_t(&places)[kCount] = rows;
-    if (has_hot_rows_) {
+    uint32_t(&addresses)[kCount] = local_bins;
+    if (has_hot_bins_) {
       TILEOPS_UNROLL
-      for (uint32_t& place : places) place = place_with_hot_rows(place);
+      for (uint32_t& address : addresses) address = address_with_annexes(address);
     } else {
       TILEOPS_UNROLL
-      for (uint32_t& place : places) place = place_in(place);
+      for (uint32_t& address : addresses) address = address_of(address);
     }
     if (has_shared_atomic(reducer_)) {
       TILEOPS_UNROLL
       for (int i = 0; i < kCount; ++i) {
         if (values[i] != Reducer::identity())
-          atomic_combine(reducer_, cell_in(places[i]), values[i], kBlock);
+          atomic_combine(reducer_, cell_in(addresses[i]), values[i], kBlock);
       }
     } else {
-      add_by_exchange(places, values);
+      add_by_exchange(addresses, values);
     }
     if constexpr (kSumsFloats) {
-      if (drawn_row < static_cast<uint32_t>(shape_.rows)) spill(drawn_row, drawn_value);
+      if (drawn_bin < static_cast<uint32_t>(shape_.window_bins)) spill(drawn_bin, drawn_value);
     }
-    lanes.rejoin();  // or nvcc leaves the wave in pieces after an atomic's loop
+    lanes.rejoin();  // or nvcc lets the lanes stay diverged after an atomic's loop
   }
 
   // Whether one of so many entries is to be drawn for a spill, by the high bits of `random`.
@@ -100,48 +100,50 @@ class Table {
     return tileops::mul_hi<uint32_t>(random, kEntriesPerSpill) < kCount;
   }
 
-  // Spills a drawn entry's cell, if that has outgrown it.
-  TILEOPS_DEVICE void spill(uint32_t row, float value) const {
-    float* cell = cell_in(has_hot_rows_ ? place_with_hot_rows(row) : place_in(row));
+  // Spills the cell of a drawn entry, unless the sum there is still small enough to take such
+  // values well.
+  TILEOPS_DEVICE void spill(uint32_t local_bin, float value) const {
+    float* cell = cell_in(has_hot_bins_ ? address_with_annexes(local_bin) : address_of(local_bin));
     const float sum = tileops::atomic_load(cell, kRelaxed, kBlock);
     if (is_harmless(sum, value)) return;
-    spills().spill(spill_number(row), cell);
+    spills().spill(spill_number(local_bin), cell);
   }
 
-  // A lean form for rows that each lane has a cell of, and no hot ones. The values of entries with
-  // no row must be the identity.
+  // A lean add() for a table with a slot per lane and no annexes. Strays must have the identity as
+  // their value.
   template <int kCount>
-  TILEOPS_DEVICE void add_by_lane(uint32_t (&rows)[kCount], Cell (&values)[kCount]) {
-    for (uint32_t& row : rows) row = place_in(row);
-    add_by_exchange(rows, values);
+  TILEOPS_DEVICE void add_by_lane(uint32_t (&local_bins)[kCount], Cell (&values)[kCount]) {
+    for (uint32_t& local_bin : local_bins) local_bin = address_of(local_bin);
+    add_by_exchange(local_bins, values);
   }
 
   TILEOPS_DEVICE void count(uint32_t bin) {
     highest_bin_ = tileops::maximum(highest_bin_, bin);
-    atomic_combine(reducer_, cell_in(place_in(row_of(bin))), Cell{1}, MemoryScope::kBlock);
+    atomic_combine(reducer_, cell_in(address_of(local_bin_of(bin))), Cell{1}, MemoryScope::kBlock);
   }
 
-  // The whole block calls this after adding. Tells whether any thread met a bin beyond `bins`.
+  // The whole block calls this after adding. Tells whether any thread met a bin of `bins` or more.
   TILEOPS_DEVICE bool close(uint32_t bins) {
-    for (int row = 0; wide_shift() != 0 && row < shape_.rows; ++row)
-      *cell_in(place_in(row)) = static_cast<Cell>(*wide_cell_in(place_in(row)));
+    for (int local_bin = 0; wide_shift() != 0 && local_bin < shape_.window_bins; ++local_bin)
+      *cell_in(address_of(local_bin)) = static_cast<Cell>(*wide_cell_in(address_of(local_bin)));
     if (highest_bin_ >= bins) tileops::atomic_max(&flags().met_bad_index, 1U, kRelaxed, kBlock);
     tileops::sync_block();
     return tileops::wave_read_first_lane(flags().met_bad_index) != 0;
   }
 
-  // The whole block calls this last: emit(bin, cell) for each row, in the thread's own column.
+  // The whole block calls this last: emit(bin, cell) for each local bin, in the thread's own
+  // column.
   template <class Emit>
   TILEOPS_DEVICE void fold(Emit emit) const {
-    if (shape_.slots > shape_.tile() || has_hot_rows_) fold_into_first_slots();
+    if (shape_.slots > shape_.band() || has_hot_bins_) fold_into_first_slots();
     if constexpr (kSumsFloats) {
       if (shape_.spills()) give_spills_back();
     }
-    const int column = tileops::thread_idx_x() & (shape_.tile() - 1);
+    const int column = tileops::thread_idx_x() & (shape_.band() - 1);
     TILEOPS_NO_UNROLL
-    for (int row = tileops::thread_idx_x() >> shape_.tile_shift; row < shape_.rows;
-         row += shape_.threads >> shape_.tile_shift) {
-      emit(first_bin_ + row, cell_at(row * shape_.slots + column));
+    for (int local_bin = tileops::thread_idx_x() >> shape_.band_shift;
+         local_bin < shape_.window_bins; local_bin += shape_.threads >> shape_.band_shift) {
+      emit(first_bin_ + local_bin, cell_at(local_bin * shape_.slots + column));
     }
   }
 
@@ -152,15 +154,15 @@ class Table {
   static constexpr MemoryScope kBlock = MemoryScope::kBlock;
 
   TILEOPS_DEVICE Cell* cells() const { return cell_in(0); }
-  // A place is in bytes, which saves each entry a shift.
-  TILEOPS_DEVICE Cell* cell_in(uint32_t place) const {
-    return reinterpret_cast<Cell*>(memory_ + place);
+  // An address counts bytes from the table's start, which saves each entry a shift.
+  TILEOPS_DEVICE Cell* cell_in(uint32_t address) const {
+    return reinterpret_cast<Cell*>(memory_ + address);
   }
   TILEOPS_DEVICE int wide_shift() const { return kSumsFloats ? shape_.wide_shift : 0; }
-  TILEOPS_DEVICE double* wide_cell_in(uint32_t place) const {
-    return reinterpret_cast<double*>(memory_ + place);
+  TILEOPS_DEVICE double* wide_cell_in(uint32_t address) const {
+    return reinterpret_cast<double*>(memory_ + address);
   }
-  // By its number, once the table is closed. A wide one has then been rounded where it lies.
+  // A cell by its number, once the table is closed. A float64 cell is by then rounded in place.
   TILEOPS_DEVICE Cell& cell_at(int number) const { return cells()[number << wide_shift()]; }
   TILEOPS_DEVICE TableFlags& flags() const {
     return *reinterpret_cast<TableFlags*>(cells() + shape_.cells);
@@ -169,89 +171,92 @@ class Table {
     return reinterpret_cast<uint32_t*>(&flags() + 1);
   }
   TILEOPS_DEVICE TableSpills spills() const { return {spill_sums_, shape_, spill_states()}; }
-  TILEOPS_DEVICE uint32_t spill_number(uint32_t row) const {
-    return row << shape_.tile_shift | (tileops::thread_idx_x() & (shape_.tile() - 1));
+  TILEOPS_DEVICE uint32_t spill_number(uint32_t local_bin) const {
+    return local_bin << shape_.band_shift | (tileops::thread_idx_x() & (shape_.band() - 1));
   }
-  // Per row: 0, or the number of its spare row from 1 on.
-  TILEOPS_DEVICE std::uint8_t* spare_rows() const {
+  // For each local bin, 0 or the number of its annex, counted from 1.
+  TILEOPS_DEVICE std::uint8_t* annex_numbers() const {
     return reinterpret_cast<std::uint8_t*>(spill_states() + shape_.spill_states);
   }
 
   TILEOPS_DEVICE static uint32_t bank() { return tileops::thread_idx_x() % kBanks; }
 
-  // Whatever lies outside the window lands in the extra row, without a branch.
-  TILEOPS_DEVICE uint32_t row_of(uint32_t bin) const {
-    return tileops::minimum<uint32_t>(bin - first_bin_, shape_.rows);
+  // Strays land in one extra bin after the window, without a branch.
+  TILEOPS_DEVICE uint32_t local_bin_of(uint32_t bin) const {
+    return tileops::minimum<uint32_t>(bin - first_bin_, shape_.window_bins);
   }
-  TILEOPS_DEVICE uint32_t place_in(uint32_t row) const {
-    return row * shape_.row_bytes + slot_place_;
+  TILEOPS_DEVICE uint32_t address_of(uint32_t local_bin) const {
+    return local_bin * shape_.bin_bytes + slot_address_;
   }
-  TILEOPS_DEVICE uint32_t start_of_spare(uint32_t spare) const {
-    return shape_.regular_cells + (spare - 1) * kBanks;
+  TILEOPS_DEVICE uint32_t start_of_annex(uint32_t annex) const {
+    return shape_.regular_cells + (annex - 1) * kBanks;
   }
-  TILEOPS_DEVICE uint32_t place_with_hot_rows(uint32_t row) const {
-    const uint32_t spare = spare_rows()[row];
-    const uint32_t spare_cell = start_of_spare(spare) + bank();
-    return spare != 0 ? spare_cell * kCellBytes : place_in(row);
+  TILEOPS_DEVICE uint32_t address_with_annexes(uint32_t local_bin) const {
+    const uint32_t annex = annex_numbers()[local_bin];
+    const uint32_t annex_cell = start_of_annex(annex) + bank();
+    return annex != 0 ? annex_cell * kCellBytes : address_of(local_bin);
   }
 
-  // Counts the block's sample in the cells, which are not in use yet. The threshold is such that
-  // no more rows can reach it than there are spares.
-  TILEOPS_DEVICE void find_hot_rows(uint32_t row) {
+  // Counts the block's sample in the cells, which are not in use yet. The threshold is such that no
+  // more bins can reach it than there are annexes.
+  TILEOPS_DEVICE void find_hot_bins(uint32_t local_bin) {
     auto* hits = reinterpret_cast<uint32_t*>(cells());
-    for_each_in_block(shape_.rows + kBanks, [&](int i) {
+    for_each_in_block(shape_.window_bins + kBanks, [&](int i) {
       hits[i] = 0;
-      spare_rows()[i] = 0;
+      annex_numbers()[i] = 0;
     });
     tileops::sync_block();
-    const uint32_t threshold = shape_.threads / (shape_.hot_rows + 1) + 1;
-    if (row < static_cast<uint32_t>(shape_.rows) &&
-        tileops::atomic_add(hits + row, 1U, kRelaxed, kBlock) + 1 == threshold) {
-      spare_rows()[row] = tileops::atomic_add(&flags().hot_rows_taken, 1U, kRelaxed, kBlock) + 1;
+    const uint32_t threshold = shape_.threads / (shape_.annexes + 1) + 1;
+    if (local_bin < static_cast<uint32_t>(shape_.window_bins) &&
+        tileops::atomic_add(hits + local_bin, 1U, kRelaxed, kBlock) + 1 == threshold) {
+      annex_numbers()[local_bin] =
+          tileops::atomic_add(&flags().annexes_taken, 1U, kRelaxed, kBlock) + 1;
     }
     tileops::sync_block();
-    has_hot_rows_ = tileops::wave_read_first_lane(flags().hot_rows_taken) != 0;
+    has_hot_bins_ = tileops::wave_read_first_lane(flags().annexes_taken) != 0;
   }
 
   template <int kCount>
-  TILEOPS_DEVICE void add_private(const uint32_t (&rows)[kCount],
+  TILEOPS_DEVICE void add_private(const uint32_t (&local_bins)[kCount],
                                   const Cell (&values)[kCount]) const {
     if (wide_shift() != 0) {
       TILEOPS_UNROLL
-      for (int i = 0; i < kCount; ++i) *wide_cell_in(place_in(rows[i])) += values[i];
+      for (int i = 0; i < kCount; ++i) *wide_cell_in(address_of(local_bins[i])) += values[i];
     } else {
       TILEOPS_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        Cell& cell = *cell_in(place_in(rows[i]));
+        Cell& cell = *cell_in(address_of(local_bins[i]));
         cell = Reducer::combine(cell, values[i]);
       }
     }
   }
 
-  // A run of entries in one bin is merged in registers, and only its last entry is kept. The others
-  // go through the motions on an idle cell, in a bank of their own.
+  // Merges each streak in registers, into its last entry. The other entries, and the strays, then
+  // add the identity to an idle cell in a bank of their own, which needs no branch.
   template <int kCount>
-  TILEOPS_DEVICE void idle_runs_and_strays(uint32_t (&rows)[kCount], Cell (&values)[kCount]) const {
-    const uint32_t idle = shape_.rows + (bank() >> shape_.slot_shift);
+  TILEOPS_DEVICE void idle_streaks_and_strays(uint32_t (&local_bins)[kCount],
+                                              Cell (&values)[kCount]) const {
+    const uint32_t idle = shape_.window_bins + (bank() >> shape_.slot_shift);
     TILEOPS_UNROLL
     for (int i = 0; i < kCount; ++i) {
       const int next = tileops::minimum(i + 1, kCount - 1);
-      const bool run_goes_on = next != i && rows[next] == rows[i];
-      if (run_goes_on) values[next] = Reducer::combine(values[next], values[i]);
-      if (run_goes_on | (rows[i] == static_cast<uint32_t>(shape_.rows))) {
-        rows[i] = idle;
+      const bool streak_goes_on = next != i && local_bins[next] == local_bins[i];
+      if (streak_goes_on) values[next] = Reducer::combine(values[next], values[i]);
+      if (streak_goes_on | (local_bins[i] == static_cast<uint32_t>(shape_.window_bins))) {
+        local_bins[i] = idle;
         values[i] = Reducer::identity();
       }
     }
   }
 
-  // With no instruction for the job, a thread takes a cell's content out, leaving the identity, and
-  // puts the result back. That displaces what another thread has left there meanwhile.
+  // For a reducer with no atomic instruction. A thread exchanges a cell for the identity, combines,
+  // and exchanges the result back. If another thread has left something there meanwhile, that is
+  // displaced, and added by compare-and-swap.
   template <int kCount>
-  TILEOPS_DEVICE void add_by_exchange(const uint32_t (&places)[kCount], Cell (&values)[kCount]) {
+  TILEOPS_DEVICE void add_by_exchange(const uint32_t (&addresses)[kCount], Cell (&values)[kCount]) {
     constexpr int kInFlight = tileops::minimum(kCount, 4);
     const auto exchange = [&](int i, Cell cell) {
-      return tileops::atomic_xchg(cell_in(places[i]), cell, kRelaxed, kBlock);
+      return tileops::atomic_xchg(cell_in(addresses[i]), cell, kRelaxed, kBlock);
     };
     TILEOPS_UNROLL
     for (int first = 0; first < kCount; first += kInFlight) {
@@ -261,25 +266,27 @@ class Table {
       auto displaced = Tile<Cell, kInFlight>::generate(
           [&](int i) { return exchange(first + i, values[first + i]); });
       if (!any(displaced != Reducer::identity())) continue;
-      // nvcc would take a loop around an atomic for a lock, and leave the warp in pieces after it.
+      // nvcc would take a loop around an atomic for a lock, and let the lanes stay diverged after
+      // it.
       TILEOPS_UNROLL
       for (int i = 0; i < kInFlight; ++i) {
-        if (displaced[i] != Reducer::identity()) add_displaced(places[first + i], displaced[i]);
+        if (displaced[i] != Reducer::identity()) add_displaced(addresses[first + i], displaced[i]);
       }
     }
   }
 
-  TILEOPS_DEVICE void add_displaced(uint32_t place, Cell value) const {
+  TILEOPS_DEVICE void add_displaced(uint32_t address, Cell value) const {
     if (is_in_crowd<Reducer>()) {
-      if (!merge_peers(place, value, [](Cell a, Cell b) { return Reducer::combine(a, b); })) return;
+      if (!merge_peers(address, value, [](Cell a, Cell b) { return Reducer::combine(a, b); }))
+        return;
     }
-    atomic_combine(reducer_, cell_in(place), value, kBlock);
+    atomic_combine(reducer_, cell_in(address), value, kBlock);
   }
 
   TILEOPS_DEVICE void give_spills_back() const {
-    spills().for_each(shape_.rows << shape_.tile_shift, [&](int number, double sum) {
+    spills().for_each(shape_.window_bins << shape_.band_shift, [&](int number, double sum) {
       Cell& cell =
-          cell_at((number >> shape_.tile_shift) * shape_.slots + (number & (shape_.tile() - 1)));
+          cell_at((number >> shape_.band_shift) * shape_.slots + (number & (shape_.band() - 1)));
       cell = static_cast<Cell>(sum + cell);
     });
     tileops::sync_block();
@@ -288,22 +295,23 @@ class Table {
   // Consecutive threads read consecutive cells, and shuffles merge what belongs to one column.
   TILEOPS_DEVICE void fold_into_first_slots() const {
     const int wave = tileops::wave_size();
-    const int span = tileops::minimum(shape_.slots, tileops::maximum(wave, shape_.tile()));
+    const int span = tileops::minimum(shape_.slots, tileops::maximum(wave, shape_.band()));
     const int first_slot = tileops::thread_idx_x() & (span - 1);
-    const int rows_at_once = shape_.threads / span;
-    const int own_row = tileops::thread_idx_x() / span;
-    for (int first_row = 0; first_row < shape_.rows; first_row += rows_at_once) {
-      const int row = first_row + own_row;
-      Cell cell = row < shape_.rows ? fold_slots(row, first_slot, span) : Reducer::identity();
+    const int bins_at_once = shape_.threads / span;
+    const int own_folded = tileops::thread_idx_x() / span;
+    for (int first_folded = 0; first_folded < shape_.window_bins; first_folded += bins_at_once) {
+      const int local_bin = first_folded + own_folded;
+      Cell cell = local_bin < shape_.window_bins ? fold_slots(local_bin, first_slot, span)
+                                                 : Reducer::identity();
       cell = tileops::wave_reduce(
-          cell, [](Cell a, Cell b) { return Reducer::combine(a, b); }, span, shape_.tile());
-      if (row < shape_.rows && first_slot < shape_.tile())
-        cell_at(row * shape_.slots + first_slot) = cell;
+          cell, [](Cell a, Cell b) { return Reducer::combine(a, b); }, span, shape_.band());
+      if (local_bin < shape_.window_bins && first_slot < shape_.band())
+        cell_at(local_bin * shape_.slots + first_slot) = cell;
     }
     tileops::sync_block();
   }
 
-  TILEOPS_DEVICE Cell fold_slots(int row, int first_slot, int span) const {
+  TILEOPS_DEVICE Cell fold_slots(int local_bin, int first_slot, int span) const {
     Cell result = Reducer::identity();
     const auto fold_from = [&](int start, int slots) {
       TILEOPS_NO_UNROLL
@@ -311,9 +319,9 @@ class Table {
         result = Reducer::combine(result, cell_at(start + slot));
       }
     };
-    fold_from(row * shape_.slots, shape_.slots);
-    if (has_hot_rows_ && spare_rows()[row] != 0) {
-      fold_from(start_of_spare(spare_rows()[row]), kBanks);
+    fold_from(local_bin * shape_.slots, shape_.slots);
+    if (has_hot_bins_ && annex_numbers()[local_bin] != 0) {
+      fold_from(start_of_annex(annex_numbers()[local_bin]), kBanks);
     }
     return result;
   }
@@ -323,9 +331,9 @@ class Table {
   Reducer reducer_;
   double* spill_sums_;
   uint32_t first_bin_;
-  uint32_t slot_place_;
+  uint32_t slot_address_;
   uint32_t highest_bin_ = 0;
-  bool has_hot_rows_ = false;
+  bool has_hot_bins_ = false;
 };
 
 }  // namespace torch_tileops::gpu

@@ -1,7 +1,7 @@
 // The float64 sums that a table's float32 cells are spilled into; see core/accuracy.h.
 //
-// They lie in global memory. Most are never needed, so each line of them is cleared at its first
-// use, and two bits in shared memory tell how far that is.
+// They lie in global memory. Most are never needed, so each kSpillsPerLine of them are cleared at
+// their first use. Two bits in shared memory tell whether that has begun, and whether it is done.
 #pragma once
 
 #include "core/accuracy.h"
@@ -19,7 +19,7 @@ class TableSpills {
   TILEOPS_DEVICE TableSpills(double* all_sums, const TableShape& shape, uint32_t* states)
       : sums_(all_sums + int64_t{tileops::block_idx_x()} * shape.spill_sums()), states_(states) {}
 
-  // It does nothing while another thread clears the sum's line.
+  // Moves the cell's content to sum `number`. It does nothing while another thread clears that sum.
   TILEOPS_DEVICE void spill(uint32_t number, float* cell) const {
     if (!is_ready(number)) return;
     tileops::atomic_add(sums_ + number, double{tileops::atomic_xchg(cell, 0.0F, kRelaxed, kBlock)},

@@ -23,32 +23,33 @@ inline constexpr int kCountPackBytes = 16;
 inline constexpr int kSpillsPerLine = 4;
 inline constexpr int kSpillsPerState = 16 * kSpillsPerLine;
 
-// How the blocks of a table strategy divide a scatter. A block takes one outer slice, a tile of
-// inner columns, a window of bins and a split of the walk, and reduces them in shared memory.
+// How the blocks divide a scatter. A block takes one plane, a band of columns, a window of bins and
+// a split of the walk, and reduces them in shared memory.
 struct TableShape {
   Reading reading;
   bool has_short_stride;  // If not, a reader cannot step, and each entry is located on its own.
   int threads;
-  int tile_shift;     // log2 of the columns in a tile
+  int band_shift;     // log2 of the columns in a band
   int slots;          // Cells per bin, a power of two. Thread t uses slot t % slots.
   int slot_shift;     // Its log2.
-  int row_bytes;      // Of those slots.
-  int rows;           // Bins in a window.
-  int hot_rows;       // How many crowded bins can get kBanks slots more.
-  int regular_cells;  // Those rows, one for entries with no bin in the window, and kBanks idle.
-  int cells;          // With the hot rows.
-  // Where a float32 cell could take too many additions, a private one is a float64, which counts as
-  // two cells. Shared ones are spilled.
+  int bin_bytes;      // The size of one bin's slots.
+  int window_bins;    // Bins in a window.
+  int annexes;        // How many crowded bins can get kBanks slots more.
+  int regular_cells;  // Those of the window's bins, of one more for strays, and kBanks idle.
+  int cells;          // With the annexes.
+  // Where a float32 cell could take too many additions, a private one becomes a float64, which
+  // counts as two cells (`wide_shift` is 1). Shared ones are spilled, and `spill_states` words
+  // track that.
   int wide_shift;
   int spill_states;
   int shared_bytes;
-  Divisor windows, tiles, splits;
+  Divisor windows, bands, splits;
   int64_t split_length;
 
   int64_t blocks(const Layout& layout) const {
-    return layout.outer.size.value() * splits.value() * tiles.value() * windows.value();
+    return layout.outer.size.value() * splits.value() * bands.value() * windows.value();
   }
-  TILEOPS_HOST_DEVICE int tile() const { return 1 << tile_shift; }
+  TILEOPS_HOST_DEVICE int band() const { return 1 << band_shift; }
   // Whether a block sees all entries of its bins, and writes the target itself.
   TILEOPS_HOST_DEVICE bool finishes() const { return splits.value() == 1; }
   // Then no two threads share a cell, and none needs an atomic.
@@ -57,19 +58,21 @@ struct TableShape {
   TILEOPS_HOST_DEVICE int spill_sums() const { return spill_states * kSpillsPerState; }
 };
 
-// What follows a table's cells in shared memory, ahead of its spills' states, and of one byte per
-// row if it has hot rows.
+// These follow a table's cells in shared memory. Then come its spills' states and, if it has
+// annexes, a byte per bin.
 struct TableFlags {
-  uint32_t hot_rows_taken;
+  uint32_t annexes_taken;
   uint32_t met_bad_index;
 };
 
-// Blocks become many enough by narrow tiles that each take the whole walk, or by splitting that.
-enum class Walk : std::uint8_t { kWhole, kSplit };
+// Two ways to get enough blocks: narrow bands that each take the whole walk, or splits of the walk.
+enum class Splitting : std::uint8_t { kWhole, kSplit };
 
 // Nothing if the bins are too many, or too many for a fixed order.
-std::optional<TableShape> fit_table(const Scatter& call, const DeviceLimits& limits, Walk walk);
-// For a block that takes about `entries` scalars of 32 bits from elsewhere.
+std::optional<TableShape> fit_table(const Scatter& call, const DeviceLimits& limits,
+                                    Splitting splitting);
+// A table for a block that gets about `entries` 32-bit scalars from another kernel, as in a
+// partition.
 TableShape table_for_window(const Scatter& call, int window, int threads, int64_t entries,
                             int shared_bytes);
 // Whether Reading::kPacked can begin at the first entry.
