@@ -35,6 +35,8 @@ endif()
 set(TILEOPS_GPU_LANGUAGE CUDA)
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
+# nvcc's -O is for the host code alone, which here only launches kernels.
+string(REPLACE -O3 -O1 CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")
 
 function(tileops_configure_gpu kernels library)
   target_compile_options(${kernels} PRIVATE
