@@ -41,7 +41,8 @@ target_link_libraries(tileops_cpu PRIVATE tileops_common)
 # It changes no result, and lets loops that choose between floats vectorise.
 set(cpu_options -fno-trapping-math)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  list(APPEND cpu_options -mcx16)
+  # A short loop that straddles two cache lines can take a fifth longer.
+  list(APPEND cpu_options -mcx16 -falign-loops=64)
 endif()
 target_compile_options(tileops_cpu PRIVATE ${cpu_options})
 
