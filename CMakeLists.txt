@@ -23,6 +23,7 @@ endforeach()
 
 include(cmake/PyTorch.cmake)
 include(cmake/Gpu.cmake)
+include(cmake/Units.cmake)
 
 # What every layer is compiled with. Only the ops see PyTorch. With relative paths in error
 # messages, a compiler cache serves every copy of the sources.
@@ -34,13 +35,14 @@ target_compile_options(tileops_common INTERFACE
   "$<$<AND:$<COMPILE_LANGUAGE:CXX,HIP>,$<BOOL:${TILEOPS_WERROR}>>:-Werror>"
   "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${TILEOPS_WERROR}>>:--Werror=all-warnings>")
 
-file(GLOB cpu_sources CONFIGURE_DEPENDS csrc/cpu/*.cpp)
+tileops_make_units(cpu_sources csrc/cpu .cpp scatter)
 add_library(tileops_cpu OBJECT ${cpu_sources})
 target_link_libraries(tileops_cpu PRIVATE tileops_common)
 # It changes no result, and lets loops that choose between floats vectorise.
 set(cpu_options -fno-trapping-math)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  list(APPEND cpu_options -mcx16)
+  # A short loop that straddles two cache lines can take a fifth longer.
+  list(APPEND cpu_options -mcx16 -falign-loops=64)
 endif()
 target_compile_options(tileops_cpu PRIVATE ${cpu_options})
 
@@ -60,8 +62,8 @@ target_link_libraries(torch_tileops PRIVATE
   tileops_common tileops_ops tileops_cpu PyTorch)
 target_link_options(torch_tileops PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
-file(GLOB TILEOPS_KERNEL_SOURCES CONFIGURE_DEPENDS csrc/gpu/*.cu)
-file(GLOB TILEOPS_STRATEGY_SOURCES CONFIGURE_DEPENDS csrc/gpu/*.cpp)
+tileops_make_units(TILEOPS_KERNEL_SOURCES csrc/gpu .cu "scatter/(table|partition|finish)" scatter)
+tileops_make_units(TILEOPS_STRATEGY_SOURCES csrc/gpu .cpp)
 if(TILEOPS_GPU_LANGUAGE)
   add_library(tileops_gpu OBJECT ${TILEOPS_KERNEL_SOURCES} ${TILEOPS_STRATEGY_SOURCES})
   set_source_files_properties(${TILEOPS_KERNEL_SOURCES} PROPERTIES LANGUAGE ${TILEOPS_GPU_LANGUAGE})

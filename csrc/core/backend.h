@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "core/calls.h"
@@ -11,8 +12,20 @@
 
 namespace torch_tileops {
 
-// The families of kernel strategies.
-enum class Strategy : std::uint8_t { kTable, kGlobal, kGrouped, kPartition, kVector };
+// The families of strategies. A call that has none of a family ignores a request for it.
+enum class Strategy : std::uint8_t {
+  kTable,      // Reduce in fast memory first.
+  kGlobal,     // Go straight to main memory, with no table and no sort.
+  kGrouped,    // Sort the entries by bin.
+  kPartition,  // Sort a scatter's entries by bucket, then reduce each bucket in tables.
+  kVector,     // Add four floats with one atomic.
+  kWindows,    // Gather one window of bins at a time.
+  kSlabs,      // Reduce messages one slab of columns at a time.
+};
+
+// In the same order.
+inline constexpr std::string_view kStrategyNames[] = {"table",  "global",  "grouped", "partition",
+                                                      "vector", "windows", "slabs"};
 
 // What PyTorch lends a back end for the length of one call.
 class Context {
@@ -71,7 +84,7 @@ class DeferredErrors {
 
 struct Outcome {
   const char* strategy = "";
-  // These stay false where errors are deferred.
+  // What a back end found during the call. One that defers its errors leaves them false.
   bool met_bad_index = false;
   bool met_damaged_plan = false;
 };
@@ -88,10 +101,10 @@ class Backend {
   virtual void normalize(const Normalize& call, Context& context) = 0;
   virtual void dots(const Dots& call, Context& context) = 0;
 
-  // Fills in `groups` for a layout by rows.
+  // Fills in `groups` for a layout that by_rows() has made.
   virtual Outcome group(const Layout& rows, const Groups& groups, bool report_bad_index,
                         Context& context) = 0;
-  // These return a fault, or defer it.
+  // These return what is wrong with the plan or the offsets, or defer it.
   virtual std::optional<BadIndex> check_plan(const PlanCheck& call, Context& context) = 0;
   virtual std::optional<BadIndex> expand(const OffsetExpansion& call, Context& context) = 0;
 

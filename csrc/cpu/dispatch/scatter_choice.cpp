@@ -1,0 +1,63 @@
+#include "cpu/dispatch/choice.h"
+#include "cpu/scatter/direct/direct.h"
+#include "cpu/scatter/grouped/grouped.h"
+#include "cpu/scatter/table/table.h"
+
+namespace torch_tileops::cpu {
+namespace {
+
+// Rows of kAlwaysGroupedWidth always repay a sort. Narrower ones do once a table would be large:
+// when its cells times the width exceed kMinGroupedLoad.
+constexpr int64_t kAlwaysGroupedWidth = 128;
+constexpr int64_t kMinGroupedWidth = 16;
+constexpr int64_t kMinGroupedLoad = int64_t{1} << 22;
+// Planes this short are better taken as the columns of one grouped reduction than as a table each.
+constexpr int64_t kMaxGroupedPlaneLength = 32;
+// With fewer entries a bin than this, clearing and writing a table costs more than it gains.
+constexpr int64_t kEntriesWorthATableRow = 3;
+constexpr int64_t kEntriesWorthASort = int64_t{1} << 19;
+constexpr int64_t kCellsWorthASortedRow = 64;
+// With so few bins, entries would wait for each other's stores without a table's copies.
+constexpr int64_t kMaxCrowdedBins = 16;
+
+bool has_many_short_planes(const Layout& layout) {
+  return layout.inner.rank() == 0 && planes_share_index(layout) &&
+         layout.outer.size.value() >= kMinGroupedWidth && layout.length() <= kMaxGroupedPlaneLength;
+}
+
+bool prefers_groups(const Layout& layout) {
+  const int64_t width = Columns(layout).width;
+  if (width >= kAlwaysGroupedWidth || has_many_short_planes(layout)) return true;
+  return width >= kMinGroupedWidth && layout.bins.value() > kMinGroupedLoad / (width * width);
+}
+
+bool prefers_direct(const Layout& layout) {
+  const int64_t width = Columns(layout).width;
+  const int64_t bins = layout.bins.value();
+  if (has_many_short_planes(layout)) return false;
+  if (width == kMaxDirectWidth)
+    return layout.length() * width < kEntriesWorthASort && bins > kMaxCrowdedBins;
+  if (layout.length() <= kMaxRun || layout.length() < kEntriesWorthATableRow * bins) return true;
+  if (width > kMaxNarrowWidth)
+    return bins * width > 4 * kCachedTableCells && 2 * width < kAlwaysGroupedWidth;
+  return planes_share_index(layout) && layout.outer.size.value() >= int64_t{2} * kPlanesAtOnce &&
+         bins > kMaxCrowdedBins;
+}
+
+}  // namespace
+
+Strategy choose(const Scatter& call, const Context& context) {
+  if (call.needs_groups()) return Strategy::kGrouped;
+  const auto forced = context.forced_strategy();
+  const bool is_direct = forced ? forced == Strategy::kGlobal : prefers_direct(call.layout);
+  if (is_direct && fits_direct(call)) return Strategy::kGlobal;
+  const bool spares_cells =
+      groups_sparsely(call) && call.layout.length() < call.layout.bins.value() *
+                                                          Columns(call.layout).width /
+                                                          kCellsWorthASortedRow;
+  const bool is_grouped =
+      forced ? forced == Strategy::kGrouped : spares_cells || prefers_groups(call.layout);
+  return is_grouped && call.values.data != nullptr ? Strategy::kGrouped : Strategy::kTable;
+}
+
+}  // namespace torch_tileops::cpu
