@@ -39,7 +39,7 @@ test: test-build
 	$(with) test -m $(pytest) $(ARGS)
 
 test-install:
-	$(with) test -m $(pytest) tests/installs.py
+	$(with) test -m $(pytest) tests/packaging/installs.py
 
 # What depends on PyTorch's version, against the newest release, in an environment of its own.
 test-newest: export TILEOPS_VENV := $(or $(TILEOPS_VENV),.venv)-newest

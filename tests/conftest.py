@@ -10,13 +10,13 @@ import pytest
 _inductor_cache = tempfile.TemporaryDirectory(prefix="inductor-")
 os.environ["TORCHINDUCTOR_CACHE_DIR"] = _inductor_cache.name
 
-import emulation  # noqa: E402
 import hypothesis  # noqa: E402
 import torch  # noqa: E402
 
 import torch_tileops  # noqa: E402
+from tests.support import emulation  # noqa: E402
 
-pytest.register_assert_rewrite("reference", "atomic_reference")
+pytest.register_assert_rewrite("tests.support.reference", "tests.support.atomic_reference")
 
 HAS_GPU = torch.cuda.is_available() and torch_tileops.build_info()["gpu"] != "none"
 BACKENDS = ["cpu", "cuda", *emulation.MACHINES]

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 import torch
-from emulation import ROOT
-from processes import run
 
 import torch_tileops
+from tests.support.emulation import ROOT
+from tests.support.processes import run
 
 PAGES = [
     page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if ">>>" in page.read_text()

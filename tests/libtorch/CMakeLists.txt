@@ -1,4 +1,4 @@
-# A user's project, which tests/test_libtorch.py builds against the installed package.
+# A user's project, which tests/packaging/test_libtorch.py builds against the installed package.
 cmake_minimum_required(VERSION 3.25)
 project(EveryOp LANGUAGES CXX)
 
