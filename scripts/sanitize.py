@@ -1,5 +1,6 @@
 """Runs the tests of every kernel strategy under one of compute-sanitizer's tools."""
 
+import glob
 import os
 import sys
 
@@ -10,13 +11,12 @@ os.environ.setdefault("TILEOPS_TEST_EXAMPLES", "10")
 sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
 # initcheck must see what PyTorch's kernels wrote.
 only_ours = [] if tool == "initcheck" else ["--kernel-name", "kns=torch_tileops"]
-files = ["strategies", "gather", "atomic_ops", "tile_ops"]
-files += ["sort", "plans", "messages", "statistics"]
+folders = ["tests/strategies", *glob.glob("tests/ops/[a-z]*/")]
 # These are slow, and reach no kernel that the others do not.
 slow = ["derivatives", "compile", "torch_func", "vmap", "into_a_target"]
 slow += ["million", "stall", "accurate"]
 # A damaged plan may lead to sums that nothing has written.
 left_out = [*slow, "damaged"] if tool == "initcheck" else slow
-chosen = " and not ".join(["cuda", *left_out])
-tests = [*(f"tests/test_{name}.py" for name in files), "-k", chosen, *more_pytest_arguments]
+chosen = " and ".join(f"not {name}" for name in left_out)
+tests = [*folders, "-m", "sanitized and cuda", "-k", chosen, *more_pytest_arguments]
 os.execvp(sanitizer[0], [*sanitizer, *only_ours, sys.executable, "-m", "pytest", "-q", *tests])

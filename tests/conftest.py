@@ -23,7 +23,8 @@ BACKENDS = ["cpu", "cuda", *emulation.MACHINES]
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "backends(*names): run on these back ends only")
+    for name in BACKENDS:
+        config.addinivalue_line("markers", f"{name}: the test's run on this back end")
     hypothesis.settings.register_profile(
         "seeded",
         derandomize=config.getoption("hypothesis_seed", None) is None,
@@ -38,7 +39,9 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         only = metafunc.definition.get_closest_marker("backends")
-        metafunc.parametrize("backend", only.args if only else BACKENDS)
+        names = only.args if only else BACKENDS
+        runs = [pytest.param(name, marks=getattr(pytest.mark, name)) for name in names]
+        metafunc.parametrize("backend", runs)
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -97,3 +100,11 @@ def deterministic_mode():
 @pytest.fixture
 def fresh_compiler():
     torch.compiler.reset()
+
+
+@pytest.fixture
+def two_threads():
+    earlier = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(earlier)

@@ -9,7 +9,7 @@ import torch
 from tests.support.kernel_types import ALL, FLOATS, INTEGERS, wrapped
 from tests.support.reference import short_name
 
-pytestmark = pytest.mark.backends("cuda", "wave32", "wave64")
+pytestmark = [pytest.mark.backends("cuda", "wave32", "wave64"), pytest.mark.sanitized]
 
 UPDATES = {
     "add": operator.add,

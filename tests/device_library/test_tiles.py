@@ -8,7 +8,7 @@ import torch
 from tests.support.kernel_types import INTEGERS, wrapped
 from tests.support.reference import short_name
 
-pytestmark = pytest.mark.backends("cuda", "wave32", "wave64")
+pytestmark = [pytest.mark.backends("cuda", "wave32", "wave64"), pytest.mark.sanitized]
 
 
 def exact_results(a, b, bits):

@@ -7,6 +7,8 @@ import torch
 
 from tests.support import emulation
 
+pytestmark = pytest.mark.sanitized
+
 THREADS = 128
 on_gpus = pytest.mark.backends("cuda", "wave32", "wave64")
 

@@ -8,6 +8,8 @@ import torch
 
 from torch_tileops import bincount, gather, scatter, scatter_reduce, scatter_reduce_, synchronize
 
+pytestmark = pytest.mark.newest
+
 SRC, INPUT = torch.ones(4, 2), torch.zeros(3, 2)
 INDEX = torch.tensor([0, 1, 2, 0])
 

@@ -10,6 +10,8 @@ import torch
 from tests.support.processes import run_python
 from torch_tileops import bincount, gather, scatter, scatter_reduce, scatter_reduce_, synchronize
 
+pytestmark = pytest.mark.sanitized
+
 deferring = pytest.mark.backends("cuda", "wave32", "wave64")
 
 OPS = {

@@ -1,10 +1,9 @@
-"""Running out of memory, sizes that no memory holds, leaks, and many threads at once."""
+"""Running out of memory, sizes that no memory holds, and leaks."""
 
 import ctypes
 import gc
 import itertools
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -135,24 +134,3 @@ def test_100_000_calls_leave_nothing_behind(device):
             ten_calls()
         usage.append(bytes_in_use(device))
     assert usage[1] - usage[0] < 100_000
-
-
-@pytest.mark.backends("cpu", "cuda")
-def test_eight_threads_on_their_own_streams(device):
-    def everything(inputs):
-        return [r for p in programs.ALL for r in programs.with_gradients(p, *inputs)]
-
-    def on_a_stream(inputs):
-        stream = torch.cuda.Stream() if device.type == "cuda" else None
-        with torch.get_device_module(device).stream(stream):
-            return [everything(inputs) for _ in range(3)]
-
-    # In float32, the order of a crowded bin's additions would show in the gradients.
-    inputs = [programs.inputs(device, 50 * 2**n, 6 + n, torch.float64) for n in range(8)]
-    expected = list(map(everything, inputs))
-    torch.get_device_module(device).synchronize()
-    with ThreadPoolExecutor(8) as pool:
-        found = list(pool.map(on_a_stream, inputs))
-    torch.get_device_module(device).synchronize()
-    for rounds, results in zip(found, expected, strict=True):
-        programs.assert_same(rounds, [results] * 3)

@@ -12,7 +12,7 @@ from tests.support import reference
 from tests.support.reference import assert_matches, random_index, random_values
 from tests.support.strategies import FAMILIES, forced
 
-pytestmark = pytest.mark.usefixtures("guarded_memory")
+pytestmark = [pytest.mark.usefixtures("guarded_memory"), pytest.mark.sanitized]
 FILLER = 1
 
 

@@ -8,7 +8,7 @@ import torch
 import torch_tileops as t
 from tests.support.reference import short_name
 
-pytestmark = pytest.mark.backends("cpu", "cuda")
+pytestmark = [pytest.mark.backends("cpu", "cuda"), pytest.mark.newest]
 
 
 def index_select(input, dim, index):

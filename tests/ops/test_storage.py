@@ -9,7 +9,7 @@ from torch.autograd import forward_ad
 
 import torch_tileops as t
 
-pytestmark = pytest.mark.backends("cpu", "cuda")
+pytestmark = [pytest.mark.backends("cpu", "cuda"), pytest.mark.newest]
 ops = torch.ops.torch_tileops
 
 

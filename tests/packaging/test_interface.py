@@ -14,6 +14,8 @@ import torch
 import torch_tileops
 from tests.support.programs import assert_same, with_gradients
 
+pytestmark = pytest.mark.newest
+
 RELEASED = Path(__file__).parents[1] / "released"
 INTERFACE = json.loads((RELEASED / "interface.json").read_text())
 

@@ -1,4 +1,4 @@
-"""The types of the string options agree with the library. tests/packaging/typed_calls.py is for mypy."""
+"""The types of the string options agree with the library. typed_calls.py is for mypy."""
 
 import inspect
 from typing import get_args

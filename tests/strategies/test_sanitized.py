@@ -11,9 +11,6 @@ LIBRARY = emulation.library(is_sanitized=True)
 @pytest.mark.skipif(not LIBRARY.exists(), reason="needs the executor, built by GCC with libasan")
 @pytest.mark.parametrize("machine", ["cpu", *emulation.MACHINES])
 def test_every_strategy_is_clean(machine):
-    files = ["strategies", "properties", "gather", "index_errors", "atomic_ops", "tile_ops"]
-    files += ["sort", "plans", "messages", "statistics"]
-    files += ["device_wave", "device_tiles", "device_atomics"]
     # These take minutes here, and add little to the others.
     slow = ["derivatives", "into_a_target", "subnormal", "any_skew", "sorted", "uniform"]
     slow += [
@@ -25,10 +22,10 @@ def test_every_strategy_is_clean(machine):
         "number_of_bits and 25",
         "many_tiles",
     ]
-    chosen = " and not ".join([machine, *(f"({name})" for name in slow)])
+    chosen = " and ".join(f"not ({name})" for name in slow)
     done = run_pytest(
-        *(f"tests/test_{name}.py" for name in files),
-        *("-k", chosen, "-x", "--capture=sys"),
+        *("tests/strategies", "tests/ops", "tests/device_library"),
+        *("-m", f"sanitized and {machine}", "-k", chosen, "-x", "--capture=sys"),
         TILEOPS_TEST_SANITIZED="1",
         # With the C++ library, or the sanitizer cannot intercept exceptions.
         LD_PRELOAD=f"{LIBRARY.with_name('asan_runtime.txt').read_text().strip()} libstdc++.so.6",

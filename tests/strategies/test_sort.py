@@ -6,6 +6,8 @@ import torch
 from tests.support.strategies import forced
 from torch_tileops import atomic_add, plan
 
+pytestmark = pytest.mark.sanitized
+
 
 def assert_groups(index, bins):
     made, (keys, order) = plan(index, bins), index.sort(stable=True)

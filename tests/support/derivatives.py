@@ -1,5 +1,6 @@
 """The check that every op's derivatives pass."""
 
+import torch
 from torch.autograd import gradcheck, gradgradcheck
 
 
@@ -10,3 +11,7 @@ def check_derivatives(function, *inputs):
         function, inputs, check_forward_ad=True, check_batched_forward_grad=True, **options
     )
     assert gradgradcheck(function, inputs, check_fwd_over_rev=True, **options)
+
+
+def leaf(shape, device, dtype=torch.float64):
+    return (torch.rand(shape, dtype=dtype, device=device) + 0.5).requires_grad_()

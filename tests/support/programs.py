@@ -85,3 +85,10 @@ def with_gradients(program, *inputs):
 
 def assert_same(found, expected):
     torch.testing.assert_close(tuple(found), tuple(expected), atol=1e-4, rtol=1e-4)
+
+
+def flat_loss(program, index):
+    def loss(x, table):
+        return sum(r.sin().sum() for r in program(x, index, table) if r.is_floating_point())
+
+    return loss

@@ -191,3 +191,7 @@ def plain(case):
         return (values, *arg) if "reduce" not in case.options else values
 
     return function
+
+
+def tensors(device, *lists):
+    return [torch.tensor(values, device=device) for values in lists]

@@ -1,4 +1,4 @@
-"""torch_scatter's interface: its conventions, none of its faults, and clear errors."""
+"""torch_scatter's interface: its conventions, and none of its faults."""
 
 from dataclasses import replace
 from math import inf, nan
@@ -6,15 +6,10 @@ from math import inf, nan
 import pytest
 import torch
 
-import torch_tileops
-from tests.compat.torch_scatter.cases import NAMES, assert_agree, cases, ours, plain
+from tests.compat.torch_scatter.cases import NAMES, assert_agree, cases, ours, plain, tensors
 from tests.support.reference import INDEX_TYPES
 
 pytestmark = pytest.mark.backends("cpu", "cuda")
-
-
-def tensors(device, *lists):
-    return [torch.tensor(values, device=device) for values in lists]
 
 
 def assert_holds(found, expected):
@@ -26,40 +21,6 @@ def test_it_equals_a_plain_reference_at_every_index_width(device, name):
     for number, case in enumerate(cases(name, device)):
         narrow = replace(case, index=case.index.to(INDEX_TYPES[number % len(INDEX_TYPES)]))
         assert_agree(case, narrow.run(getattr(ours, name)), case.run(plain(case)))
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_compiled(device, name):
-    function = getattr(ours, name)
-    floats = list(cases(name, device, [torch.float64]))
-    torch.compiler.reset()
-    compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
-    # The first infers its size. The last has a batched index, and `out` if there is one.
-    for case in floats[0], floats[-1]:
-        assert_agree(case, case.run(compiled), case.run(function))
-
-
-def test_compiled_with_lengths_that_depend_on_data(device):
-    def pool(x, index):
-        return ours.scatter_mean(x[index > 0], index[index > 0, None], 0, dim_size=4)
-
-    inputs = torch.randn(9, 3, device=device), torch.randint(4, (9,), device=device)
-    compiled = torch.compile(pool, backend="aot_eager", fullgraph=True)
-    torch.testing.assert_close(compiled(*inputs), pool(*inputs))
-
-
-def test_inductor_compiles_one_graph_for_all_sizes(device):
-    def pool(x, index, indptr):
-        values, arg = ours.scatter_max(x, index, 0, dim_size=len(indptr) - 1)
-        return values + ours.gather_coo(ours.segment_mean_csr(x, indptr), index).sum(), arg
-
-    compiled = torch.compile(pool, fullgraph=True, dynamic=True)
-    for stance, offsets in ("default", [0, 2, 2, 7]), ("fail_on_recompile", [0, 1, 4, 4, 6, 11]):
-        indptr = torch.tensor(offsets, dtype=torch.int16, device=device)
-        index = torch.repeat_interleave(indptr.diff().long()).to(torch.int8)
-        inputs = torch.randn(len(index), 5, device=device), index, indptr
-        with torch.compiler.set_stance(stance):
-            torch.testing.assert_close(compiled(*inputs), pool(*inputs))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -229,63 +190,3 @@ def test_broadcast(device, index_shape, dim, spread):
     found = ours.utils.broadcast(index, other, dim)
     assert torch.equal(found, index[spread].expand(2, 3, 4))
     assert found.data_ptr() == index.data_ptr()
-
-
-@pytest.mark.parametrize(
-    ("name", "index", "options", "error", "message"),
-    [
-        ("scatter", [0, 1, 9], {"dim_size": 2}, IndexError, "index 9 at position 2"),
-        ("gather_coo", [[0, -1]], {}, IndexError, "index -1 at position 1"),
-        ("segment_csr", [[0, 2, 1]], {}, IndexError, "offset"),
-        ("segment_csr", [[0, 2, 1], [0, 1, 3]], {}, IndexError, "offset"),
-        ("segment_csr", [[0, 4], [1, 3]], {}, IndexError, "index 4 at position 1"),
-        ("scatter", [0.0, 1, 1], {}, TypeError, "index must"),
-        ("scatter", [0, 1], {}, ValueError, "index must have size 3 or 1 for axis 1 of src"),
-        ("scatter", [[[0]]], {}, ValueError, "index must have at most the rank of src"),
-        ("scatter", [0], {"dim": 2}, ValueError, "dim must be an axis .* rank 2, but is 2"),
-        ("scatter", [0], {"reduce": "any"}, ValueError, "reduce must be .* but is 'any'"),
-        ("scatter", [0], {"dim_size": 2.0}, TypeError, "dim_size must be an int"),
-        ("scatter", [0], {"dim": None}, TypeError, "dim must be an int"),
-        ("scatter", [0], {"out": [0.0]}, ValueError, "out must have the rank of src"),
-        ("scatter", [0], {"out": [[0.0]]}, ValueError, r"out must have shape \[2, 1\] or more"),
-        ("scatter_max", [0], {"out": [[0.0]]}, ValueError, r"out must have shape \[2, 1\]"),
-        ("scatter_max", [0], {"out": [[0], [0]]}, TypeError, "out must have the type of src"),
-        ("segment_coo", [0], {"reduce": "mul"}, ValueError, "reduce must be .* but is 'mul'"),
-        ("segment_csr", 0, {}, ValueError, "indptr must have at least one axis"),
-        ("segment_csr", [[0, 3]] * 3, {}, ValueError, "indptr must have size 2 or 1 for axis 0"),
-        ("segment_csr", [0, 2], {"out": [[0.0]]}, ValueError, r"out must have shape \[1, 3\]"),
-        ("gather_csr", [0, 2], {}, ValueError, r"one slice per segment of indptr \(1\)"),
-    ],
-)
-def test_bad_input(device, name, index, options, error, message):
-    if "out" in options:
-        options = {"out": torch.tensor(options["out"], device=device)}
-
-    def call():
-        getattr(ours, name)(torch.ones(2, 3, device=device), *tensors(device, index), **options)
-        torch_tileops.synchronize()
-
-    with pytest.raises(error, match=message) as caught:
-        call()
-    is_deferred = error is IndexError and device.type == "cuda"
-    assert is_deferred or isinstance(caught.value, RuntimeError)  # as from torch_scatter
-
-
-@pytest.mark.parametrize(
-    ("name", "dim", "theirs"),
-    [
-        ("scatter_add", 1, IndexError),
-        ("scatter_max", -2, RuntimeError),
-        ("scatter_softmax", 0, ValueError),
-        ("scatter_log_softmax", 0, ValueError),
-        ("scatter_logsumexp", 0, ValueError),
-    ],
-)
-def test_a_bad_axis_or_integer_values_raise_what_torch_scatter_does(device, name, dim, theirs):
-    with pytest.raises(theirs, match="dim must be an axis" if dim else "src must be of a float"):
-        getattr(ours, name)(*tensors(device, [1, 2], [0, 0]), dim)
-
-
-def test_a_list_is_no_tensor():
-    with pytest.raises(TypeError, match="indptr must be a tensor, but is list"):
-        ours.segment_csr(torch.ones(2), [0, 2])

@@ -21,7 +21,7 @@ from tests.support.reference import FLOAT_TYPES, INDEX_TYPES, random_index, shor
 from tests.support.strategies import forced, last_strategy
 from torch_tileops import atomic_add, atomic_and, atomic_cas, atomic_max, atomic_xchg
 
-pytestmark = pytest.mark.usefixtures("guarded_memory")
+pytestmark = [pytest.mark.usefixtures("guarded_memory"), pytest.mark.sanitized]
 FAMILIES = ["table", "global", "grouped"]
 
 

@@ -20,7 +20,7 @@ from tests.support.reference import (
 from tests.support.strategies import forced, last_strategy
 from torch_tileops import gather_tiles, tile_atomic_add, tile_atomic_or
 
-pytestmark = pytest.mark.usefixtures("guarded_memory")
+pytestmark = [pytest.mark.usefixtures("guarded_memory"), pytest.mark.sanitized]
 FAMILIES = ["global", "grouped"]
 
 

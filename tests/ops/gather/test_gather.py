@@ -1,9 +1,13 @@
+"""gather, against the reference."""
+
 import pytest
 import torch
 
 from tests.support import forms, reference
 from tests.support.reference import assert_matches, random_index, random_values, short_name
 from torch_tileops import gather
+
+pytestmark = [pytest.mark.sanitized, pytest.mark.without_simd]
 
 
 @pytest.mark.parametrize("index_type", reference.INDEX_TYPES, ids=short_name)

@@ -15,6 +15,8 @@ from tests.support.reference import random_index, short_name
 from tests.support.strategies import forced
 from torch_tileops import Plan, bincount, gather, plan, plan_from_offsets, scatter, synchronize
 
+pytestmark = [pytest.mark.sanitized, pytest.mark.newest]
+
 
 def grouped(index, bins):
     return [[e for e, b in enumerate(index.tolist()) if b == number] for number in range(bins)]

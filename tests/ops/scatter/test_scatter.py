@@ -1,9 +1,13 @@
+"""scatter and bincount, against the reference."""
+
 import pytest
 import torch
 
 from tests.support import forms, reference
 from tests.support.reference import assert_matches, random_index, random_values, short_name
 from torch_tileops import bincount, scatter
+
+pytestmark = pytest.mark.without_simd
 
 TYPED_REDUCTIONS = [
     (reduce, dtype)

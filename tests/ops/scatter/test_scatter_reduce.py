@@ -1,3 +1,5 @@
+"""scatter_reduce and scatter_reduce_, against the reference."""
+
 import pytest
 import torch
 

@@ -1,4 +1,4 @@
-"""A pytest plugin for the ranks of tests/pytorch/dtensor/test_dtensor.py: their mesh, and tensors on it."""
+"""A pytest plugin for the ranks of test_dtensor.py: their mesh, and tensors on it."""
 
 import functools
 import math

@@ -1,15 +1,11 @@
-"""The placements and traffic of every op. Each rank of tests/pytorch/dtensor/test_dtensor.py runs this."""
+"""The placements and traffic of every op. Each rank of test_dtensor.py runs this."""
 
 import itertools
 import math
 
 import pytest
 import torch
-from torch.distributed.tensor import (
-    Partial,
-    Shard,
-    init_device_mesh,
-)
+from torch.distributed.tensor import Partial, Shard, init_device_mesh
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.utils._pytree import tree_leaves
 

@@ -1,10 +1,13 @@
 """DTensor, with two Gloo processes on loopback."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.processes import run
+
+HERE = Path(__file__).parent
 
 
 def torchrun(*arguments, **environment):
@@ -21,8 +24,8 @@ def test_the_rules(device):
     cases = (
         "-p",
         "tests.pytorch.dtensor.mesh",
-        "tests/pytorch/dtensor/placements.py",
-        "tests/pytorch/dtensor/values.py",
+        HERE / "placements.py",
+        HERE / "values.py",
     )
     output = torchrun("pytest", *options, *cases, TILEOPS_TEST_MESH=device.type)
     assert output.count(" passed") == 2

@@ -1,17 +1,15 @@
+"""The derivatives of scatter and scatter_reduce."""
+
 import pytest
 import torch
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
 from tests.support import forms, reference
-from tests.support.derivatives import check_derivatives
+from tests.support.derivatives import check_derivatives, leaf
 from torch_tileops import gather, scatter, scatter_reduce, scatter_reduce_
 
 # The formulas are made of the ops, which the emulated GPUs run elsewhere.
 pytestmark = pytest.mark.backends("cpu", "cuda")
-
-
-def leaf(shape, device, dtype=torch.float64):
-    return (torch.rand(shape, dtype=dtype, device=device) + 0.5).requires_grad_()
 
 
 @pytest.mark.parametrize("reduce", reference.REDUCTIONS)
@@ -40,15 +38,6 @@ def test_scatter_reduce(device, form, reduce, include_self, in_place):
         return base
 
     check_derivatives(function, leaf(form.target, device), leaf(form.src, device))
-
-
-@pytest.mark.parametrize("form", forms.SCATTER_REDUCE.values(), ids=forms.SCATTER_REDUCE)
-def test_gather(device, form):
-    index = form.make_index(device, with_bad=True)
-    check_derivatives(
-        lambda input: gather(input, form.dim, index, fill_value=3, out_of_range="skip"),
-        leaf(form.target, device),
-    )
 
 
 @pytest.mark.parametrize("reduce", reference.REDUCTIONS)

@@ -1,0 +1,13 @@
+"""Each test starts and ends with stock PyTorch Geometric."""
+
+import pytest
+
+from torch_tileops import pyg
+
+
+@pytest.fixture(autouse=True)
+def _stock_before_and_after(monkeypatch):
+    # The baseline is the same whether or not the real torch_scatter is installed.
+    monkeypatch.setattr("torch_geometric.typing.WITH_TORCH_SCATTER", False)
+    yield
+    pyg.disable()

@@ -1,0 +1,52 @@
+"""The benchmark commands, at a tiny share of their size."""
+
+import json
+import sys
+
+import pytest
+import torch
+from PIL import Image
+
+from benchmarks.cases import GROUPS
+from benchmarks.models import COMPARISONS
+from benchmarks.scatters import Bins
+from tests.support.processes import run
+
+
+def test_the_benchmarks_check_and_report_every_case(tmp_path):
+    options = ["--share", 2**-10, "--peers", "--device", "cpu", "--out", tmp_path]
+    done = run(sys.executable, "-m", "benchmarks", *GROUPS, *options)
+    cases = json.loads((tmp_path / "few_bins_cpu.json").read_text())["cases"]
+    assert len(cases) > 11
+    assert all(f"| {case['name']} " in done.stdout and case["ms"] > 0 for case in cases)
+    assert Image.open(tmp_path / "few_bins_cpu.png").width > 500
+
+
+@pytest.mark.parametrize(("reduce", "identity"), [("sum", 0), ("prod", 1)])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.int32, torch.int64])
+def test_few_of_the_benchmarks_values_could_be_skipped(dtype, reduce, identity):
+    torch.manual_seed(0)
+    shape = Bins(100, torch.int8, reduce=reduce, dtype=dtype, length=10_000)
+    values, _ = shape(1, torch.device("cpu")).inputs
+    assert (values == identity).sum() < 1000
+
+
+def test_the_training_benchmarks_check_and_report_every_model():
+    pytest.importorskip("torch_geometric")
+    done = run(sys.executable, "-m", "benchmarks.training", "--share", 2**-10, "--device", "cpu")
+    assert done.stdout.count("x faster") == len(COMPARISONS)
+
+
+def test_the_sweep_checks_its_cases_and_draws_a_map(tmp_path):
+    options = ["--share", 2**-12, "--peers", "scatter", "--device", "cpu", "--out", tmp_path]
+    assert (
+        "of 12 are slower"
+        in run(sys.executable, "-m", "benchmarks.sweep", *range(12), *options).stdout
+    )
+    assert Image.open(tmp_path / "sweep_cpu.png").width > 500
+
+
+def test_the_sweep_runs_without_peers(tmp_path):
+    options = ["--share", 2**-12, "--peers", "--device", "cpu", "--out", tmp_path]
+    run(sys.executable, "-m", "benchmarks.sweep", 6, *options)
+    assert json.loads((tmp_path / "sweep_cpu.json").read_text())["cases"][0]["ms"] > 0
