@@ -15,6 +15,7 @@ import torch  # noqa: E402
 
 import torch_tileops  # noqa: E402
 from tests.support import emulation  # noqa: E402
+from tests.support.paths import BUILD  # noqa: E402
 
 pytest.register_assert_rewrite("tests.support.reference", "tests.support.atomic_reference")
 
@@ -68,7 +69,7 @@ def guarded_memory():
     if emulation.IS_SANITIZED:  # whose own bands see reads too
         yield None
         return
-    allocator = ctypes.CDLL(str(emulation.BUILD / "tests" / "libtest_allocator.so"))
+    allocator = ctypes.CDLL(str(BUILD / "tests" / "libtest_allocator.so"))
     allocator.use_guards(True)
     yield allocator
     allocator.use_guards(False)
@@ -78,7 +79,7 @@ def guarded_memory():
 @pytest.fixture
 def call(backend, device):
     """Calls an entry point of tests/kernels with ints and tensors."""
-    path = emulation.BUILD / "tests" / "libtest_kernels.so"
+    path = BUILD / "tests" / "libtest_kernels.so"
     if backend == "cuda" and not path.exists():
         pytest.skip("needs the kernels that `make test` builds")
     library = ctypes.CDLL(str(path)) if backend == "cuda" else emulation.load(backend)

@@ -8,11 +8,11 @@ import pytest
 import torch
 
 import torch_tileops
-from tests.support.emulation import ROOT
+from tests.support.paths import ROOT
 from tests.support.processes import run
 
 PAGES = [
-    page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if ">>>" in page.read_text()
+    page for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")) if ">>>" in page.read_text()
 ]
 FUNCTIONS = [
     name
@@ -23,10 +23,12 @@ FUNCTIONS = [
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_docstring_examples(name):
-    function = getattr(torch_tileops, name)
-    runner = doctest.DocTestRunner()
-    for test in doctest.DocTestFinder().find(function, globs={"torch": torch, name: function}):
-        assert runner.run(test).failed == 0
+    public = {name: getattr(torch_tileops, name) for name in torch_tileops.__all__}
+    names = {"torch": torch, "torch_tileops": torch_tileops, **public}
+    tests = doctest.DocTestFinder().find(public[name], globs=names)
+    assert any(test.examples for test in tests), f"the docstring of {name} has no example"
+    for test in tests:
+        assert doctest.DocTestRunner().run(test).failed == 0
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)

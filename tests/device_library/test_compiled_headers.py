@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import torch_tileops
-from tests.support.emulation import ROOT
+from tests.support.paths import ROOT
 from tests.support.processes import run
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")

@@ -12,7 +12,7 @@ from examples.hash_set import HashSet
 from examples.overlap_add import blur, run_in_tiles
 from examples.quantize_colors import load_pixels
 from examples.route_tokens import expert_layer
-from tests.support.emulation import ROOT
+from tests.support.paths import ROOT
 from tests.support.processes import run
 
 pytestmark = pytest.mark.backends("cpu", "cuda")

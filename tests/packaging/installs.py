@@ -7,7 +7,7 @@ import venv
 
 import pytest
 
-from tests.support.emulation import ROOT
+from tests.support.paths import ROOT
 from tests.support.processes import run
 
 USE = """

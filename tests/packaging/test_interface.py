@@ -12,11 +12,12 @@ import pytest
 import torch
 
 import torch_tileops
+from tests.support.paths import ROOT
 from tests.support.programs import assert_same, with_gradients
 
 pytestmark = pytest.mark.newest
 
-RELEASED = Path(__file__).parents[1] / "released"
+RELEASED = ROOT / "tests" / "released"
 INTERFACE = json.loads((RELEASED / "interface.json").read_text())
 
 

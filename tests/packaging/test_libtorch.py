@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import torch_tileops
-from tests.support.emulation import BUILD, ROOT
+from tests.support.paths import BUILD, ROOT
 from tests.support.processes import run
 
 CMAKE = shutil.which("cmake", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

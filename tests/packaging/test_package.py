@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import torch_tileops
-from tests.support.emulation import ROOT
+from tests.support.paths import ROOT
 from tests.support.processes import run, run_python
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-BUILD = Path(os.environ.get("TILEOPS_BUILD_DIR", ROOT / "build" / "cmake"))
+from tests.support.paths import BUILD
+
 MISSING = "the executor is not built; it needs Boost.Context (Debian: libboost-context-dev)."
 
 # Processors (few, to keep launches short), wave size, and shared memory per block.

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from tests.support.emulation import ROOT
+from tests.support.paths import ROOT
 
 
 def run(*command, check=True, cwd=ROOT, timeout=None, **environment):

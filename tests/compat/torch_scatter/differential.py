@@ -1,4 +1,8 @@
-"""Against the real torch_scatter 2.1.2, where it is installed or on PYTHONPATH."""
+"""Against the real torch_scatter 2.1.2. `make test-torch-scatter` builds that, and runs this.
+
+It needs a process of its own, since PyTorch Geometric and `compat.install()` act otherwise once
+the real package is there.
+"""
 
 import inspect
 from dataclasses import replace
@@ -6,10 +10,10 @@ from math import inf, nan
 
 import pytest
 import torch
+import torch_scatter as real
 
 from tests.compat.torch_scatter.cases import BINS, ENTRIES, NAMES, Case, assert_agree, cases, ours
 
-real = pytest.importorskip("torch_scatter", reason="needs the real torch_scatter")
 pytestmark = pytest.mark.backends("cpu", "cuda")
 
 

@@ -9,7 +9,7 @@ import torch._inductor.compile_fx
 
 from tests.pytorch.backend.compiling import always, with_gradients
 from tests.pytorch.backend.stock_patterns import PATTERNS, Inputs
-from tests.support.emulation import ROOT
+from tests.support.paths import ROOT
 from tests.support.processes import run
 from tests.support.programs import assert_same
 
