@@ -7,10 +7,10 @@ cxx_files = $(shell find csrc tests examples -name '*.h' -o -name '*.cuh' -o -na
 unexport PYTHONDONTWRITEBYTECODE
 # A few tests take minutes, so an idle worker takes over what waits behind them.
 pytest = pytest -q -n auto --maxprocesses 8 --dist worksteal
-version_tests = arguments atomic_transforms backend compiled_autograd dtensor export interface \
-  modes plans stock_samples storage transforms
+python = "$$($(with) test -c 'import sys; print(sys.executable)')"
+torch_scatter = $(or $(TILEOPS_CACHE),build)/torch_scatter
 
-.PHONY: build demo test-build test test-install test-newest bench bench-cliffs bench-sweep bench-training hip sanitize lint format clean
+.PHONY: build demo test-build test test-install test-newest test-torch-scatter bench bench-cliffs bench-sweep bench-training hip sanitize lint format clean
 .NOTPARALLEL:
 
 build:
@@ -41,18 +41,28 @@ test: test-build
 test-install:
 	$(with) test -m $(pytest) tests/packaging/installs.py
 
-# What depends on PyTorch's version, against the newest release, in an environment of its own.
-test-newest: export TILEOPS_VENV := $(or $(TILEOPS_VENV),.venv)-newest
-test-newest: export TILEOPS_BUILD_DIR = build/newest
+# Compares compat.torch_scatter with the real package.
+test-torch-scatter: test-build
+	scripts/build_torch_scatter.sh $(torch_scatter) $(python)
+	PYTHONPATH=$(torch_scatter) $(with) test -m pytest -q $(ARGS) tests/compat/torch_scatter/differential.py
+
+# What depends on PyTorch's version, against the newest release. It has an environment and a copy
+# of the source of its own, so that the usual build stays.
+test-newest: export TILEOPS_VENV := $(abspath $(or $(TILEOPS_VENV),.venv))-newest
+test-newest: export TILEOPS_BUILD_DIR = $(CURDIR)/build/newest/build/cmake
 test-newest: export TILEOPS_GPU = none
+test-newest: export CCACHE_BASEDIR = $(CURDIR)/build/newest
+test-newest: copied = CMakeLists.txt README.md pyproject.toml setup.py benchmarks cmake csrc examples scripts tests torch_tileops
 test-newest:
-	CMAKE_ARGS="-DTILEOPS_TESTS=ON -DTILEOPS_EXECUTOR=OFF" $(with) newest $(build_in_place)
-	$(TILEOPS_VENV)/bin/python -m $(pytest) -k "not (wave or cuda or inductor)" $(ARGS) \
-	  $(patsubst %,tests/test_%.py,$(version_tests))
+	mkdir -p build/newest && cd build/newest && rm -rf $(copied)
+	tar -c --exclude=_lib --exclude=__pycache__ $(copied) | tar -xC build/newest
+	cd build/newest && CMAKE_ARGS="-DTILEOPS_TESTS=ON -DTILEOPS_EXECUTOR=OFF $(CMAKE_ARGS)" $(with) newest $(build_in_place)
+	cd build/newest && $(TILEOPS_VENV)/bin/python -m $(pytest) -m "newest and not (cuda or wave32 or wave64)" $(ARGS) \
+	  tests/pytorch tests/ops tests/packaging
 
 # Compiles, links and inspects the AMD back end. It needs no AMD GPU.
 hip:
-	scripts/build_hip.sh build/hip "$$($(with) test -c 'import sys; print(sys.executable)')"
+	scripts/build_hip.sh build/hip $(python)
 	$(with) test -m pytest -q --confcutdir tests/hip tests/hip
 
 # Every kernel strategy under NVIDIA's checkers. It needs the GPU.
@@ -64,8 +74,7 @@ lint: test-build
 	$(with) lint -m ruff format --check
 	$(with) lint -m mypy
 	clang-format --dry-run --Werror $(cxx_files)
-	echo build/cmake/CMakeFiles/tileops_*.dir/Unity/*.cxx csrc/ops/backends.cpp \
-	  $(filter-out csrc/ops/%,$(filter %.cpp,$(cxx_files))) | xargs -n 1 -P $$(nproc) clang-tidy --quiet -p build/cmake
+	$(PYTHON) scripts/tidy.py build/cmake $(filter %.cpp,$(cxx_files))
 
 format:
 	$(with) lint -m ruff check --quiet --fix-only

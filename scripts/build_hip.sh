@@ -12,7 +12,8 @@ install_clang() {
   local sudo=()
   [ "$(id -u)" = 0 ] || sudo=(sudo)
   "${sudo[@]}" apt-get -qq update
-  "${sudo[@]}" apt-get -qq install -y clang-19 lld-19 llvm-19 clang-tools-19 libclang-rt-19-dev
+  "${sudo[@]}" apt-get -qq install -y --no-install-recommends \
+    clang-19 lld-19 llvm-19 clang-tools-19 libclang-rt-19-dev
 }
 
 install_runtime() {

@@ -2,10 +2,11 @@
 
 That is this Python, if it lacks nothing. Otherwise it is a virtual environment ($TILEOPS_VENV, by
 default .venv), which borrows this Python's packages if PyTorch is among them. The task "newest"
-borrows nothing, and upgrades PyTorch.
+borrows nothing, and upgrades PyTorch. $TILEOPS_PIP names another installer, such as "uv pip".
 """
 
 import os
+import shlex
 import shutil
 import site
 import subprocess
@@ -69,8 +70,11 @@ def main() -> None:
     missing = [need for need in NEEDS[task] if need == "torch" or not is_installed(need)]
     if missing and Path(sys.prefix).resolve() != VENV.resolve():
         enter_venv(borrows=task != "newest")
-    install = [sys.executable, "-m", "pip", "install", "--no-compile", "-U", *missing]
-    if missing and subprocess.call(install, stdout=sys.stderr) != 0:  # stdout is the task's
+    pip = shlex.split(os.environ.get("TILEOPS_PIP", "")) or [sys.executable, "-m", "pip"]
+    install = [*pip, "install", "--no-compile", "-U", *missing]
+    # The installer writes to stderr, since stdout is the task's.
+    here = os.environ | {"VIRTUAL_ENV": sys.prefix}
+    if missing and subprocess.call(install, stdout=sys.stderr, env=here) != 0:
         sys.exit(
             f"Could not install {' '.join(missing)}. Offline, set PYTHON to one that has them."
         )

@@ -1,6 +1,7 @@
 """The back ends that each test runs on."""
 
 import ctypes
+import gc
 import os
 import tempfile
 
@@ -9,6 +10,12 @@ import pytest
 # Before torch is imported: what an earlier build compiled must not be reused.
 _inductor_cache = tempfile.TemporaryDirectory(prefix="inductor-")
 os.environ["TORCHINDUCTOR_CACHE_DIR"] = _inductor_cache.name
+# In each process, Inductor would spend seconds on trying out the compiler and starting helpers.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
+os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+# An idle thread that spins takes its core from another worker.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import hypothesis  # noqa: E402
 import torch  # noqa: E402
@@ -43,6 +50,10 @@ def pytest_generate_tests(metafunc):
         names = only.args if only else BACKENDS
         runs = [pytest.param(name, marks=getattr(pytest.mark, name)) for name in names]
         metafunc.parametrize("backend", runs)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks through all of PyTorch and every test
 
 
 def pytest_terminal_summary(terminalreporter):

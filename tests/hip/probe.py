@@ -1,5 +1,6 @@
 """Loads a library without the package, sends each op to its GPU kernel, and prints the outcome."""
 
+import copy
 import json
 import sys
 
@@ -7,40 +8,39 @@ import torch
 
 torch.ops.load_library(sys.argv[1])
 values, index = torch.ones(2), torch.tensor([0, 1])
+# What any op is given for an argument of this name and type.
 ARGUMENTS = {
-    "scatter": (values, [index], 0, [2]),
-    "scatter_reduce": (values, 0, [index], values, "sum"),
-    "scatter_reduce_": (values.clone(), 0, [index], values, "sum"),
-    "gather": (values, 0, [index]),
-    "bincount": ([index], [2]),
-    "_size_for": (index,),
-    "synchronize": (torch.device("cuda:0"),),
-    "scatter_messages": (values, [index], [index], values, 0, [2]),
-    "plan": (index, 2),
-    "plan_from_offsets": (index, 2),
-    "gather_tiles": (values, [index], [1]),
-    "atomic_cas": (index.clone(), [index], index, index),
+    "Tensor": dict.fromkeys(["src", "input", "source"], values)
+    | dict.fromkeys(["index", "offsets", "value", "expected", "desired"], index)
+    | {"target": index.clone(), "tiles": index[:, None]},
+    "List[Tensor]": dict.fromkeys(["index", "src_index", "tile_index"], (index,)),
+    "Optional[Tensor]": {"weight": values},
+    "int": {"dim": 0, "dim_size": 2, "length": 2},
+    "List[int]": {"dim_size": [2], "tile_shape": [1]},
+    "str": {"reduce": "sum"},
+    "Optional[Device]": {"device": torch.device("cuda:0")},
 }
-for statistic in ("max", "min", "softmax", "log_softmax", "logsumexp"):
-    ARGUMENTS[f"scatter_{statistic}"] = (values, [index], 0, [2])
-for update in ("add", "min", "max", "and", "or", "xor", "xchg"):
-    ARGUMENTS[f"atomic_{update}"] = (index.clone(), [index], index)
-    ARGUMENTS[f"tile_atomic_{update}"] = (index.clone(), [index], index[:, None])
+has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 
 
 def probe(name, key):
     op = getattr(torch.ops.torch_tileops, name).default
     keys = torch._C.DispatchKeySet(torch._C._dispatch_key_parse(key))
-    arguments, error = ARGUMENTS[name], ""
+    needed = [a for a in op._schema.arguments if not a.has_default_value() or a.name == "device"]
+    arguments, error = [copy.deepcopy(ARGUMENTS[str(a.type)][a.name]) for a in needed], ""
     try:
         op.redispatch(keys, *arguments)
     except (RuntimeError, ValueError) as caught:
         error = str(caught)
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key)
-    return {"has_kernel": has_kernel, "error": error}
+    return {"has_kernel": has_kernel(op.name(), key), "error": error}
+
+
+def needs_a_kernel(name):
+    """Unlike an op that is made of others."""
+    has_its_own = has_kernel(f"torch_tileops::{name}", "CPU")
+    return has_its_own and not name.startswith("_")
 
 
 ours = (name.partition("torch_tileops::")[2] for name in torch._C._dispatch_get_all_op_names())
-composite = ("scatter_var", "scatter_std", "infer_dim_size")
-public = [name for name in ours if name and not name.startswith(("_", *composite))] + ["_size_for"]
+public = [*filter(needs_a_kernel, filter(None, ours)), "_size_for"]
 print(json.dumps({name: {key: probe(name, key) for key in ("CUDA", "HIP")} for name in public}))

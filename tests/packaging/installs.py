@@ -57,7 +57,15 @@ def test_it_installs_and_runs(package, tmp_path, monkeypatch):
     monkeypatch.setenv("CCACHE_BASEDIR", str(tmp_path))
     monkeypatch.delenv("TILEOPS_BUILD_DIR", raising=False)
     made = shutil.ignore_patterns(
-        ".git", ".venv*", "build", "dist", "_lib", "*.egg-info", ".*_cache", "__pycache__"
+        ".git",
+        ".venv*",
+        "build",
+        "dist",
+        "_lib",
+        "*.egg-info",
+        ".*_cache",
+        ".hypothesis",
+        "__pycache__",
     )
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=made)
     requirement = package(source)
