@@ -1,9 +1,13 @@
 """PyTorch's own check of each operator's schema, fake kernel and derivative."""
 
+import re
+
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
-from tests.support import forms
+from tests.support import forms, programs, samples
 
 pytestmark = pytest.mark.backends("cpu", "cuda")
 
@@ -58,3 +62,37 @@ def test_opcheck_of_the_ops_without_a_tensor_result(device):
     index = torch.tensor([0, 4], device=device)
     for op, arguments in [(ops.infer_dim_size, (index,)), (ops.synchronize, (device,))]:
         assert set(torch.library.opcheck(op.default, arguments).values()) == {"SUCCESS"}
+
+
+class OperatorCalls(TorchFunctionMode):
+    """The calls of our public operators, with copies of the arguments as they were."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_function__(self, op, types, args=(), kwargs=None):
+        if re.match("torch_tileops.[^_]", str(op)):
+            first, *rest = tree_map_only(torch.Tensor, as_leaf, args)
+            if op._schema.is_mutable:  # A leaf may not change in place.
+                first = first.detach()
+            self.calls.append((op, (first, *rest), kwargs))
+        return op(*args, **(kwargs or {}))
+
+
+def as_leaf(tensor):
+    return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+
+
+@pytest.mark.parametrize("sample", samples.SIZED, ids=lambda sample: sample.name)
+def test_the_operator_behind_each_sample(device, sample):
+    mode = OperatorCalls()
+
+    def recorded(*args, **kwargs):
+        with mode:
+            return sample.op(*args, **kwargs)
+
+    sample.call(recorded, samples.Operands(*programs.inputs(device)))
+    assert mode.calls
+    for call in mode.calls:
+        assert set(torch.library.opcheck(*call).values()) == {"SUCCESS"}
