@@ -45,7 +45,7 @@ def random_values(shape, dtype, device, reduce="sum"):
         return (values | 1 if reduce == "prod" else values).to(device)
     values = torch.randn(shape, dtype=torch.complex128 if dtype.is_complex else torch.float64)
     if reduce in ("prod", "div"):
-        values = values.sign() * (values.flip(-1) / 50).exp()
+        values = values.sgn() * (values.flip(-1) / 50).exp()
     return values.to(device, dtype)
 
 
