@@ -34,7 +34,7 @@ def test_few_of_the_benchmarks_values_could_be_skipped(dtype, reduce, identity):
 def test_the_training_benchmarks_check_and_report_every_model():
     pytest.importorskip("torch_geometric")
     done = run(sys.executable, "-m", "benchmarks.training", "--share", 2**-10, "--device", "cpu")
-    assert done.stdout.count("x faster") == len(COMPARISONS)
+    assert [case.name for case in COMPARISONS if f"| {case.name} " not in done.stdout] == []
 
 
 def test_the_sweep_checks_its_cases_and_draws_a_map(tmp_path):

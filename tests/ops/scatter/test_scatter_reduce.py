@@ -64,6 +64,15 @@ def test_empty_bins_keep_their_bits(device, reduce, include_self):
     assert torch.equal(result.view(torch.int32)[1:], bits[1:])
 
 
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float64], ids=short_name)
+@pytest.mark.parametrize("include_self", [True, False])
+def test_a_long_mean_leaves_the_rows_beyond_the_index(device, guarded_memory, include_self, dtype):
+    input, src = (random_values(shape, dtype, device) for shape in ((4, 3), (2, 5)))
+    index = random_index((2, 5), 0, 3, torch.int8, device)
+    result = scatter_reduce(input, 1, index, src, "mean", include_self=include_self)
+    assert_matches(result, reference.scatter_reduce(input, 1, index, src, "mean", include_self))
+
+
 def test_a_large_input_does_not_swallow_small_values(device):
     input, src = torch.tensor([2.0**25], device=device), torch.ones(64, device=device)
     index = torch.zeros(64, dtype=torch.int8, device=device)
