@@ -52,6 +52,8 @@ test-newest: export TILEOPS_VENV := $(abspath $(or $(TILEOPS_VENV),.venv))-newes
 test-newest: export TILEOPS_BUILD_DIR = $(CURDIR)/build/newest/build/cmake
 test-newest: export TILEOPS_GPU = none
 test-newest: export CCACHE_BASEDIR = $(CURDIR)/build/newest
+# Inductor's scalar loops compile faster than its vector ones, which `make test` covers.
+test-newest: export TORCHINDUCTOR_VEC_ISA_OK = 0
 test-newest: copied = CMakeLists.txt README.md pyproject.toml setup.py benchmarks cmake csrc examples scripts tests torch_tileops
 test-newest:
 	mkdir -p build/newest && cd build/newest && rm -rf $(copied)

@@ -10,9 +10,11 @@ import pytest
 # Before torch is imported: what an earlier build compiled must not be reused.
 _inductor_cache = tempfile.TemporaryDirectory(prefix="inductor-")
 os.environ["TORCHINDUCTOR_CACHE_DIR"] = _inductor_cache.name
-# In each process, Inductor would spend seconds on trying out the compiler and starting helpers.
+# In each process, Inductor would spend seconds on trying out the compiler, on starting helpers
+# and on optimising glue.
 os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
 os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+os.environ.setdefault("AOT_INDUCTOR_COMPILE_WRAPPER_OPT_LEVEL", "O0")
 # An idle thread that spins takes its core from another worker.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -13,6 +13,12 @@ from benchmarks.scatters import Bins
 from tests.support.processes import run
 
 
+@pytest.fixture(autouse=True)
+def _quick_peers(monkeypatch):
+    """No time is judged here, and Inductor's scalar loops compile faster than its vector ones."""
+    monkeypatch.setenv("TORCHINDUCTOR_VEC_ISA_OK", "0")
+
+
 def test_the_benchmarks_check_and_report_every_case(tmp_path):
     options = ["--share", 2**-10, "--peers", "--device", "cpu", "--out", tmp_path]
     done = run(sys.executable, "-m", "benchmarks", *GROUPS, *options)
