@@ -88,7 +88,7 @@ def draw_call(draw, device):
 
 @given(st.data())
 def test_every_op_matches_the_reference(device, data):
-    with forced(data.draw(st.sampled_from([None, *FAMILIES]))):
+    with forced(data.draw(st.sampled_from([None, *FAMILIES, "windows"]))):
         check_every_op(data, *draw_call(data.draw, device))
 
 

@@ -111,7 +111,7 @@ def test_the_gradient_of_a_weight_on_long_rows(device):
     assert weight.grad.item() == pytest.approx(0.1 * 2**17, rel=1e-5)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "slabs"])
 @pytest.mark.parametrize("width", [1, 8])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=short_name)
 def test_a_mean_fits_where_its_sum_does_not(device, dtype, width, family):

@@ -28,7 +28,7 @@ def test_every_form(device, form, reduce, edges):
 @pytest.mark.parametrize("form", FORMS)
 def test_slabs_of_columns(device, form, reduce):
     arguments = make(form, device, 700, torch.float32)
-    with forced("partition"):
+    with forced("slabs"):
         assert_matches(fused(*arguments, reduce), stored(*arguments, reduce))
 
 
