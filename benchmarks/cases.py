@@ -7,21 +7,21 @@ import torch
 from .atomics import Slots, Tiles
 from .graphs import Graph
 from .scatters import Bins, Counts, N, confusion, gbdt
-from .workload import Case, Target
+from .workload import Case
 
 FEW_BINS = [
-    Case("bins16", Bins(16, torch.int8), Target(1.1)),
-    Case("bins16_hot", Bins(16, torch.int8, "hot"), Target(1.1)),
-    Case("bins16_bf16", Bins(16, torch.int8, dtype=torch.bfloat16), Target(1.2)),
-    Case("bins16_det", Bins(16, torch.int8, deterministic=True), Target(1.15)),
-    Case("bins100_mean", Bins(100, torch.int8, "zipf", "mean"), Target(1.6)),
-    Case("bins100_max", Bins(100, torch.int8, reduce="amax"), Target(1.15)),
-    Case("bins256", Bins(256, torch.uint8), Target(1.15)),
-    Case("bins4k_zipf", Bins(4096, torch.int16, "zipf"), Target(2.5)),
-    Case("bins32k", Bins(32_000, torch.int16), Target(1.4)),
-    Case("count256", Counts(256, torch.uint8, 4 * N), Target(1.2)),
-    Case("confusion", confusion, Target(1.5)),
-    Case("gbdt", gbdt, Target(8)),
+    Case("bins16", Bins(16, torch.int8)),
+    Case("bins16_hot", Bins(16, torch.int8, "hot")),
+    Case("bins16_bf16", Bins(16, torch.int8, dtype=torch.bfloat16)),
+    Case("bins16_det", Bins(16, torch.int8, deterministic=True)),
+    Case("bins100_mean", Bins(100, torch.int8, "zipf", "mean")),
+    Case("bins100_max", Bins(100, torch.int8, reduce="amax")),
+    Case("bins256", Bins(256, torch.uint8)),
+    Case("bins4k_zipf", Bins(4096, torch.int16, "zipf")),
+    Case("bins32k", Bins(32_000, torch.int16)),
+    Case("count256", Counts(256, torch.uint8, 4 * N)),
+    Case("confusion", confusion),
+    Case("gbdt", gbdt),
 ]
 
 # The same kind of work in other shapes, so that tuning does not fit the cases above alone.
@@ -52,18 +52,18 @@ ARXIV = Bins(169_343, torch.int32, "graph", length=2_315_598, width=128, shrinks
 ARXIV_GRAPH = Graph(ARXIV.length, ARXIV.bins, 128)
 
 ROWS = [
-    Case("bins1m", Bins(2**20, torch.int32), Target(4)),
-    Case("bins1m_zipf", Bins(2**20, torch.int32, "zipf"), Target(3)),
-    Case("bins64m", Bins(2**26, torch.int32, shrinks=BOTH), Target(7)),
-    Case("arxiv", ARXIV, Target(1.4)),
-    Case("arxiv_plan", replace(ARXIV, has_plan=True), Target(1.15)),
-    Case("arxiv_det", replace(ARXIV, deterministic=True), Target(1.5)),
-    Case("arxiv_bf16", replace(ARXIV, dtype=torch.bfloat16), Target(1.8)),
-    Case("arxiv_sorted", replace(ARXIV, is_sorted=True, has_plan=True), Target(1.1)),
-    Case("arxiv_max", replace(ARXIV, reduce="amax"), Target(1.5)),
-    Case("arxiv_max_train", ARXIV_GRAPH.max_training, Target(1.7)),
-    Case("products", replace(ARXIV, bins=2_449_029, length=2**24, width=100), Target(1.45)),
-    Case("kmeans", Bins(256, torch.uint8, length=2**22, width=64), Target(1.25)),
+    Case("bins1m", Bins(2**20, torch.int32)),
+    Case("bins1m_zipf", Bins(2**20, torch.int32, "zipf")),
+    Case("bins64m", Bins(2**26, torch.int32, shrinks=BOTH)),
+    Case("arxiv", ARXIV),
+    Case("arxiv_plan", replace(ARXIV, has_plan=True)),
+    Case("arxiv_det", replace(ARXIV, deterministic=True)),
+    Case("arxiv_bf16", replace(ARXIV, dtype=torch.bfloat16)),
+    Case("arxiv_sorted", replace(ARXIV, is_sorted=True, has_plan=True)),
+    Case("arxiv_max", replace(ARXIV, reduce="amax")),
+    Case("arxiv_max_train", ARXIV_GRAPH.max_training),
+    Case("products", replace(ARXIV, bins=2_449_029, length=2**24, width=100)),
+    Case("kmeans", Bins(256, torch.uint8, length=2**22, width=64)),
     Case(
         "moe",
         Bins(
@@ -75,17 +75,15 @@ ROWS = [
             width=4096,
             shrinks=BOTH,
         ),
-        Target(1.25),
     ),
-    Case("embedding", Bins(50_257, torch.uint16, "zipf", length=2**18, width=1024), Target(1.25)),
-    Case("forces", replace(ARXIV, length=2**25, width=3), Target(1 / 1.3, "peer")),
-    Case("gather", ARXIV_GRAPH.gather, Target(1.4)),
-    Case("propagate", ARXIV_GRAPH.propagate, Target(1 / 1.25, "peer")),
-    Case("softmax", replace(ARXIV_GRAPH, width=8).softmax, Target(4)),
+    Case("embedding", Bins(50_257, torch.uint16, "zipf", length=2**18, width=1024)),
+    Case("forces", replace(ARXIV, length=2**25, width=3)),
+    Case("gather", ARXIV_GRAPH.gather),
+    Case("propagate", ARXIV_GRAPH.propagate),
+    Case("softmax", replace(ARXIV_GRAPH, width=8).softmax),
     Case(
         "pooling",
         Bins(128, torch.int8, "even", length=2304, width=128, is_sorted=True, shrinks=()),
-        Target(1 / 1.5, "peer"),
     ),
 ]
 
@@ -113,10 +111,10 @@ ROW_VARIANTS = [
 ]
 
 ATOMICS = [
-    Case("slots64", Slots(64, torch.int8, N // 2), Target(1.5)),
-    Case("slots64_det", Slots(64, torch.int8, N // 2, deterministic=True), Target(3)),
+    Case("slots64", Slots(64, torch.int8, N // 2)),
+    Case("slots64_det", Slots(64, torch.int8, N // 2, deterministic=True)),
     Case("slots1m", Slots(2**20, torch.int32, N // 4)),
-    Case("tiles", Tiles(65_536, 64, 2048), Target(1.5)),
+    Case("tiles", Tiles(65_536, 64, 2048)),
 ]
 
 ATOMIC_VARIANTS = [

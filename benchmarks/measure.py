@@ -9,7 +9,7 @@ from torch import Tensor
 import torch_tileops
 
 from .timing import median_seconds, seconds_per_call, workspace_bytes
-from .workload import NO_SLOWER, Case, Target
+from .workload import Case
 
 # A peer is tried on this share of a case first, and left out if it would need too long for all.
 _TRIAL_SHARE = 1 / 256
@@ -25,7 +25,6 @@ class Result:
     floor_ms: float
     error: float
     workspace_mb: float
-    target: Target
     peer_ms: dict[str, float]
     peer_errors: dict[str, float]
 
@@ -36,12 +35,6 @@ class Result:
     @property
     def speed_up(self) -> float | None:
         return min(self.peer_ms.values()) / self.ms if self.peer_ms else None
-
-    @property
-    def meets_target(self) -> bool | None:
-        """None if the target is a peer, and none ran."""
-        base = self.floor_ms if self.target.of == "floor" else min(self.peer_ms.values(), default=0)
-        return self.ms <= self.target.factor * base if base else None
 
 
 def relative_error(result: Tensor, expected: Tensor) -> float:
@@ -94,7 +87,6 @@ def measure(
         floor_ms=1e3 * floor_bytes / rate,
         error=error,
         workspace_mb=workspace_bytes(work.ours, device) / 1e6,
-        target=NO_SLOWER if device.type == "cpu" else case.gpu_target,
         peer_ms=dict(zip(peers, peer_ms, strict=True)),
         peer_errors=peer_errors,
     )

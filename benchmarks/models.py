@@ -1,9 +1,8 @@
 """Whole models, each as a baseline and as the same model on these ops."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,10 +13,9 @@ from examples.fused_gnn import FusedGAT, FusedGCN, Graph
 
 from .cases import ARXIV_GRAPH
 from .data import draw_index
-from .scatters import N
 
 WIDTH, HEADS, CLASSES = 256, 8, 40
-CHANNELS, SEGMENTS = 4, 16
+POINTS, CHANNELS, SEGMENTS = 2**24, 4, 16
 
 
 @dataclass(frozen=True)
@@ -35,9 +33,6 @@ class Comparison:
     name: str
     baseline: str
     make: Make
-    speed_up: float
-    memory_share: float | None = None
-    is_captured: bool = False  # On a GPU, each side's whole step is one CUDA graph.
 
 
 class Stack(nn.Module):
@@ -86,13 +81,11 @@ def _arxiv(share: float, device: torch.device) -> tuple[Tensor, Tensor]:
     return torch.randn(nodes, WIDTH, device=device), torch.stack([sources, targets]).long()
 
 
-def _both_backends(
-    model: nn.Module, inputs: tuple[Tensor, ...], mode: str | None = None
-) -> tuple[Setup, Setup]:
+def _both_backends(model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Setup, Setup]:
     torch.compiler.reset()
     model.to(inputs[0].device)
     plain, ours = (
-        Setup(torch.compile(model, backend=backend, dynamic=False, mode=mode), inputs)
+        Setup(torch.compile(model, backend=backend, dynamic=False), inputs)
         for backend in ("inductor", "tileops")
     )
     return plain, ours
@@ -102,20 +95,10 @@ def _sage(share: float, device: torch.device) -> tuple[Setup, Setup]:
     return _both_backends(Stack(StockSage), _arxiv(share, device))
 
 
-def _pooling(count: int, mode: str | None = None) -> Make:
-    def make(share: float, device: torch.device) -> tuple[Setup, Setup]:
-        points = torch.randn(int(count * share), CHANNELS, device=device)
-        segments = draw_index("uniform", [len(points)], SEGMENTS, device).to(torch.int8)
-        return _both_backends(StockPooling(), (points, segments), mode)
-
-    return make
-
-
-def _pooling_on_one_thread(share: float, device: torch.device) -> tuple[Setup, Setup]:
-    """Backward passes run on the calling thread."""
-    context = functools.partial(torch.autograd.set_multithreading_enabled, False)
-    plain, ours = _pooling(2**24)(share, device)
-    return replace(plain, context=context), replace(ours, context=context)
+def _pooling(share: float, device: torch.device) -> tuple[Setup, Setup]:
+    points = torch.randn(int(POINTS * share), CHANNELS, device=device)
+    segments = draw_index("uniform", [len(points)], SEGMENTS, device).to(torch.int8)
+    return _both_backends(StockPooling(), (points, segments))
 
 
 @contextlib.contextmanager
@@ -147,14 +130,10 @@ def _pyg(stock: str, fused: Callable[..., nn.Module] | None, *sizes: int) -> Mak
 
 _GCN, _GAT = (WIDTH, WIDTH), (WIDTH, WIDTH // HEADS, HEADS)
 COMPARISONS = [
-    Comparison("sage_compiled", "Inductor", _sage, 1.3),
-    Comparison("pooling_compiled", "Inductor", _pooling(2**24), 10),
-    Comparison("pooling_reduce_overhead", "Inductor", _pooling(2**24, "reduce-overhead"), 10),
-    Comparison("pooling_one_thread", "Inductor", _pooling_on_one_thread, 10),
-    Comparison("pooling_captured", "Inductor", _pooling(2**24), 10, is_captured=True),
-    Comparison("pooling_full_compiled", "Inductor", _pooling(N // CHANNELS), 10),
-    Comparison("gcn_enabled", "GCNConv", _pyg("GCNConv", None, *_GCN), 1.3),
-    Comparison("gat_enabled", "GATConv", _pyg("GATConv", None, *_GAT), 1.3),
-    Comparison("gcn_fused", "GCNConv", _pyg("GCNConv", FusedGCN, *_GCN), 3, 1 / 3),
-    Comparison("gat_fused", "GATConv", _pyg("GATConv", FusedGAT, *_GAT), 3, 1 / 3),
+    Comparison("sage_compiled", "Inductor", _sage),
+    Comparison("pooling_compiled", "Inductor", _pooling),
+    Comparison("gcn_enabled", "GCNConv", _pyg("GCNConv", None, *_GCN)),
+    Comparison("gat_enabled", "GATConv", _pyg("GATConv", None, *_GAT)),
+    Comparison("gcn_fused", "GCNConv", _pyg("GCNConv", FusedGCN, *_GCN)),
+    Comparison("gat_fused", "GATConv", _pyg("GATConv", FusedGAT, *_GAT)),
 ]

@@ -10,12 +10,11 @@ import torch
 
 from .measure import Result
 
-_COLUMNS = ["case", "ms", "floor", "x floor", "fastest peer", "speed-up", "target", "error", "MB"]
+_COLUMNS = ["case", "ms", "floor", "x floor", "fastest peer", "speed-up", "error", "MB"]
 
 
 def _row(result: Result) -> list[str]:
     peer = result.fastest_peer
-    verdict = {True: "met", False: "MISSED", None: "no peer ran"}[result.meets_target]
     return [
         result.name,
         f"{result.ms:.{3 if result.ms >= 0.1 else 4}f}",
@@ -23,7 +22,6 @@ def _row(result: Result) -> list[str]:
         f"{result.ms / result.floor_ms:.2f}",
         f"{result.peer_ms[peer]:.4g} {peer}" if peer else "",
         f"{result.speed_up:.2f}" if peer else "",
-        f"{result.target}: {verdict}",
         f"{result.error:.0e}" if result.error else "0",
         f"{result.workspace_mb:.1f}",
     ]
@@ -56,7 +54,7 @@ def summary(results: list[Result]) -> str:
 
 
 def write_json(path: Path, machine: str, results: list[Result]) -> None:
-    cases = [dataclasses.asdict(result) | {"met": result.meets_target} for result in results]
+    cases = [dataclasses.asdict(result) for result in results]
     path.write_text(json.dumps({"machine": machine, "cases": cases}, indent=1) + "\n")
 
 

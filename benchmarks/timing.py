@@ -48,19 +48,6 @@ def median_seconds(calls: list[Call], device: torch.device) -> list[float]:
     return [statistics.median(each or [first]) for first, each in zip(once, times, strict=True)]
 
 
-def captured(call: Call) -> Call:
-    """The same work as one CUDA graph, which the host starts with a single launch."""
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = call()
-
-    def replay() -> torch.Tensor:
-        graph.replay()
-        return result
-
-    return replay
-
-
 def copy_rate(device: torch.device) -> float:
     """Bytes read plus bytes written per second, in a copy far larger than any cache."""
     source = torch.rand(2**26 if device.type == "cpu" else 2**28, device=device)

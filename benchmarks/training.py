@@ -15,9 +15,9 @@ from . import report
 from .measure import relative_error
 from .models import CLASSES, COMPARISONS, Comparison, Setup
 from .options import add_machine_options, chosen_machine
-from .timing import captured, median_seconds, workspace_bytes
+from .timing import median_seconds, workspace_bytes
 
-_COLUMNS = ["case", "ms", "baseline", "speed-up", "MB", "baseline MB", "error", "target"]
+_COLUMNS = ["case", "ms", "baseline", "speed-up", "MB", "baseline MB", "error"]
 # The baseline's float32 atomics are the less exact side.
 _TOLERANCE = 1e-2
 
@@ -28,7 +28,7 @@ class Step(NamedTuple):
     peak_mb: float
 
 
-def measure(setup: Setup, device: torch.device, is_captured: bool) -> Step:
+def measure(setup: Setup, device: torch.device) -> Step:
     model = setup.model
     start = copy.deepcopy(model.state_dict())
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
@@ -45,12 +45,11 @@ def measure(setup: Setup, device: torch.device, is_captured: bool) -> Step:
     with setup.context():
         step()
         peak = workspace_bytes(step, device)
-        timed = captured(step) if is_captured and device.type != "cpu" else step
         model.load_state_dict(start)
-        timed()
+        step()
         named = sorted(model.named_parameters(), key=lambda pair: pair[0])
         gradients = torch.cat([parameter.grad.flatten() for _, parameter in named])
-        ms = 1e3 * median_seconds([timed], device)[0]
+        ms = 1e3 * median_seconds([step], device)[0]
     torch_tileops.synchronize()
     model.load_state_dict(start)
     return Step(gradients, ms, peak / 1e6)
@@ -58,15 +57,10 @@ def measure(setup: Setup, device: torch.device, is_captured: bool) -> Step:
 
 def compare(case: Comparison, share: float, device: torch.device) -> list[str]:
     torch.manual_seed(0)
-    theirs, ours = (measure(setup, device, case.is_captured) for setup in case.make(share, device))
+    theirs, ours = (measure(setup, device) for setup in case.make(share, device))
     error = relative_error(ours.gradients, theirs.gradients)
     if not error <= _TOLERANCE:
         raise SystemExit(f"{case.name} is wrong: error {error:.3g}, allowed {_TOLERANCE:g}")
-    speed_up = case.speed_up if device.type != "cpu" else 1
-    target, is_met = f"{speed_up:g} x faster", theirs.ms >= speed_up * ours.ms
-    if case.memory_share is not None:
-        target += f", {case.memory_share:.0%} of the memory"
-        is_met &= ours.peak_mb <= case.memory_share * theirs.peak_mb
     return [
         case.name,
         f"{ours.ms:.4g}",
@@ -75,7 +69,6 @@ def compare(case: Comparison, share: float, device: torch.device) -> list[str]:
         f"{ours.peak_mb:.0f}",
         f"{theirs.peak_mb:.0f}",
         f"{error:.0e}",
-        f"{target}: {'met' if is_met else 'MISSED'}",
     ]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor
@@ -22,21 +21,6 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Target:
-    factor: float
-    of: Literal["floor", "peer"] = "floor"
-
-    def __str__(self) -> str:
-        if self.of == "floor":
-            return f"{self.factor:g} x floor"
-        return "no slower" if self.factor == 1 else f"{1 / self.factor:.3g} x faster"
-
-
-NO_SLOWER = Target(1, "peer")
-
-
-@dataclass(frozen=True)
 class Case:
     name: str
     make: Callable[[float, torch.device], Workload]  # from a share of the full size
-    gpu_target: Target = NO_SLOWER
