@@ -1,1 +1,4 @@
-"""Times the ops beside their peers and the memory floor. Run `python -m benchmarks --help`."""
+"""Times the ops beside their peers: the other ways to do the same work in PyTorch.
+
+Run `python -m benchmarks --help`. docs/benchmarks.md explains the output.
+"""

@@ -20,6 +20,7 @@ def find_triton_peers(device: torch.device) -> ModuleType | None:
 
 
 def slots_by_sorting(index: Tensor, counters: int) -> Tensor:
+    """For each lane, the number of earlier lanes with the same counter."""
     keys, order = index.sort(stable=True)
     starts = torch.searchsorted(keys, torch.arange(counters, device=index.device).to(index.dtype))
     ranks = torch.arange(len(index), device=index.device, dtype=torch.int32)
@@ -29,7 +30,7 @@ def slots_by_sorting(index: Tensor, counters: int) -> Tensor:
 
 @dataclass(frozen=True)
 class Slots:
-    """Each lane adds 1 to its counter, and keeps what it found."""
+    """Each lane adds 1 to its counter. The count that it found there is its slot."""
 
     counters: int
     index_type: torch.dtype
@@ -47,6 +48,7 @@ class Slots:
             return torch_tileops.atomic_add(counts, index, 1, deterministic=self.deterministic)
 
         def per_counter(slots: Tensor) -> Tensor:
+            """Each counter's slots in rising order, which hides the order of the lanes."""
             return ((index.long() << 32) + slots.long()).sort().values & (2**32 - 1)
 
         def peers() -> dict[str, Call]:

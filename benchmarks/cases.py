@@ -1,4 +1,8 @@
-"""The named cases. Sizes are those for a GPU; the CPU runs a sixteenth of the entries."""
+"""The named cases. Sizes are those for a GPU; the CPU runs a sixteenth of the entries.
+
+In a name, `det` is `deterministic=True`, `hot` puts every entry in one bin, and `long` has an
+int64 index. `arxiv` and `products` have as many nodes as the Open Graph Benchmark's graphs.
+"""
 
 from dataclasses import replace
 
@@ -47,14 +51,14 @@ VARIANTS = [
     Case("small", Bins(100, torch.int8, length=30_000)),
 ]
 
-BOTH = ("length", "bins")
-ARXIV = Bins(169_343, torch.int32, "graph", length=2_315_598, width=128, shrinks=BOTH)
+LENGTH_AND_BINS = ("length", "bins")
+ARXIV = Bins(169_343, torch.int32, "graph", length=2_315_598, width=128, shrinks=LENGTH_AND_BINS)
 ARXIV_GRAPH = Graph(ARXIV.length, ARXIV.bins, 128)
 
 ROWS = [
     Case("bins1m", Bins(2**20, torch.int32)),
     Case("bins1m_zipf", Bins(2**20, torch.int32, "zipf")),
-    Case("bins64m", Bins(2**26, torch.int32, shrinks=BOTH)),
+    Case("bins64m", Bins(2**26, torch.int32, shrinks=LENGTH_AND_BINS)),
     Case("arxiv", ARXIV),
     Case("arxiv_plan", replace(ARXIV, has_plan=True)),
     Case("arxiv_det", replace(ARXIV, deterministic=True)),
@@ -73,7 +77,7 @@ ROWS = [
             dtype=torch.bfloat16,
             length=2**17,
             width=4096,
-            shrinks=BOTH,
+            shrinks=LENGTH_AND_BINS,
         ),
     ),
     Case("embedding", Bins(50_257, torch.uint16, "zipf", length=2**18, width=1024)),

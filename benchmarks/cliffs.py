@@ -1,4 +1,4 @@
-"""Times each kind of call on hostile data, as a multiple of its time on even data."""
+"""Looks for data that makes a call slow: times each call on hostile data and on uniform data."""
 
 import argparse
 import itertools
@@ -16,9 +16,10 @@ from .options import add_machine_options, chosen_machine
 from .timing import seconds_per_call
 from .workload import Call
 
-LIMIT = 10
+LIMIT = 10  # A slowdown beyond this factor is a cliff.
 
-# From each entry's position, an even index and the number of bins.
+# Hostile indices, made from each entry's position `at`, a uniform random index `even`, and the
+# number of bins.
 INDICES: dict[str, Callable[[Tensor, Tensor, int], Tensor]] = {
     "one bin": lambda at, even, bins: at * 0 + bins // 2,
     "two bins in turn": lambda at, even, bins: at % 2 * (bins // 2),
@@ -33,7 +34,7 @@ INDICES: dict[str, Callable[[Tensor, Tensor, int], Tensor]] = {
     "every 1024th bin": lambda at, even, bins: even // 1024 * 1024,
     "out of range": lambda at, even, bins: even + bins,
 }
-# From even values. Each meets an even index, and two bins.
+# Hostile values, made from uniform ones. Each runs with a uniform index, and with only two bins.
 VALUES: dict[str, Callable[[Tensor], Tensor]] = {
     "tiny": lambda x: x * 1e-35,
     "rising": lambda x: x.sort(0).values,
@@ -43,11 +44,13 @@ VALUES: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class Kind(NamedTuple):
+    """A call without its data. `prepare(values, index, bins)` gives the call to time."""
+
     name: str
     shape: tuple[int, ...]  # of the values
     bins: int
     dtype: torch.dtype
-    prepare: Callable[[Tensor, Tensor, int], Call]  # from the values, the index and the bins
+    prepare: Callable[[Tensor, Tensor, int], Call]
 
 
 def _scatter(name: str, x: Tensor, index: Tensor, bins: int, **options: Any) -> Call:
@@ -111,7 +114,7 @@ def kinds() -> Iterator[Kind]:
 
 
 def slowdowns(kind: Kind, share: float, device: torch.device) -> tuple[float, dict[str, float]]:
-    """The seconds on even data, and each pattern's multiple of them."""
+    """The seconds on uniform data, and by what factor each hostile pattern takes longer."""
     torch.manual_seed(0)
     length, bins = int(kind.shape[0] * share), kind.bins
     at, even = torch.arange(length, device=device), torch.randint(bins, (length,), device=device)

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-# Rank r is drawn with weight r ** exponent, and the ranks are shuffled over the bins.
+# Power laws: the r-th most popular bin is drawn with weight r ** exponent.
 _EXPONENTS = {"zipf": -1.1, "graph": -0.6}
 
 
 def draw_index(skew: str, shape: Sequence[int], bins: int, device: torch.device) -> Tensor:
-    """int64 bins that are "uniform", "zipf", "graph", "even" or all "hot" in one."""
+    """A random int64 index.
+
+    `skew` is "uniform", "even" (every bin equally often), "hot" (all in one bin), or a power law:
+    "zipf" as for words, and the milder "graph" as for the degrees of nodes.
+    """
     if skew == "hot":
         return torch.full(shape, bins // 2, device=device)
     if skew == "even":
@@ -24,7 +28,10 @@ def draw_index(skew: str, shape: Sequence[int], bins: int, device: torch.device)
 
 
 def draw_values(index: Tensor, bins: int, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """Values in [0, 1), or from 1 to 100, scaled by their bin so that one in a wrong bin shows."""
+    """Floats in [0, 1), or integers from 1 to 100.
+
+    They grow with their bin's number, so that adding them to the wrong bin changes the result.
+    """
     values = torch.rand(shape, device=index.device) * ((index + 1) / bins)
     if not dtype.is_floating_point:
         return (values * 100 + 1).to(dtype)
@@ -32,6 +39,9 @@ def draw_values(index: Tensor, bins: int, shape: Sequence[int], dtype: torch.dty
 
 
 def draw_factors(like: Tensor) -> Tensor:
-    """Any but -1 and 1 would end at zero or infinity. A kernel may skip a 1, so those are few."""
+    """Values for a product: mostly -1, and a few 1.
+
+    A long product of other values would end at zero or infinity. A kernel could skip a factor of 1.
+    """
     is_one = torch.randint_like(like, 16, dtype=torch.int8) == 0
     return torch.full_like(like, -1).masked_fill_(is_one, 1)

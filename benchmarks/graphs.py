@@ -16,6 +16,8 @@ from .workload import Call, Workload
 
 @dataclass(frozen=True)
 class Graph:
+    """A random graph with `width` features a node. Most methods make one case's workload."""
+
     edges: int
     nodes: int
     width: int
@@ -54,7 +56,7 @@ class Graph:
         )
 
     def max_training(self, share: float, device: torch.device) -> Workload:
-        """The maxima, and then the gradient, which is the result."""
+        """A maximum per node and its backward pass. The result that is checked is the gradient."""
         narrow, nodes = self.draw(share, device)
         index, upstream = narrow.long(), self.node_values(nodes, device)
         # No two values of a column are equal, so every library picks the same winner.
@@ -81,7 +83,8 @@ class Graph:
 
         return Workload(
             ours=backward(lambda: torch_tileops.scatter_max(src, narrow, 0, nodes)[0]),
-            inputs=(src, narrow, narrow, upstream, upstream),  # and the maxima, of the same size
+            # Both passes read the index. The second `upstream` counts for the maxima's bytes.
+            inputs=(src, narrow, narrow, upstream, upstream),
             expected=backward(stock),
             tolerance=0,
             peers=peers,

@@ -38,7 +38,10 @@ class Result:
 
 
 def relative_error(result: Tensor, expected: Tensor) -> float:
-    """In pieces, since a large result leaves no room for its copies in float64."""
+    """The norm of the difference, over the norm of `expected`.
+
+    It works in pieces, since a large result leaves no room for its copies in float64.
+    """
     alike = torch.broadcast_tensors(result, expected)  # Flat pieces would hide a wrong shape.
     pieces = (tensor.reshape(-1).split(_COMPARED_AT_ONCE) for tensor in alike)
     squares = torch.zeros(2, dtype=torch.float64, device=result.device)
@@ -49,7 +52,7 @@ def relative_error(result: Tensor, expected: Tensor) -> float:
 
 
 def hopeless_peers(case: Case, share: float, device: torch.device) -> set[str]:
-    """Some of a GPU's stock atomics take minutes on a crowded bin."""
+    """The peers that are too slow to time: on a GPU, some take minutes on a crowded bin."""
     hopeless = set()
     for name, call in case.make(share * _TRIAL_SHARE, device).peers().items():
         if name not in ("inductor", "triton"):  # a trial would cost a second compilation
@@ -62,6 +65,7 @@ def hopeless_peers(case: Case, share: float, device: torch.device) -> set[str]:
 def measure(
     case: Case, share: float, device: torch.device, rate: float, wants_peer: Callable[[str], bool]
 ) -> Result:
+    """`rate` is the device's copy rate in bytes a second. A wrong result ends the program."""
     torch.manual_seed(0)
     work = case.make(share, device)
     expected, result = work.comparable(work.expected()), work.ours()

@@ -20,11 +20,14 @@ POINTS, CHANNELS, SEGMENTS = 2**24, 4, 16
 
 @dataclass(frozen=True)
 class Setup:
+    """One side of a comparison: `model(*inputs)`, run within `context()`."""
+
     model: Any
     inputs: tuple[Any, ...]
     context: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
 
+# Takes a share of the full size and a device. Returns the baseline, then ours.
 Make = Callable[[float, torch.device], tuple[Setup, Setup]]
 
 
@@ -111,7 +114,7 @@ def _pyg_enabled() -> Iterator[None]:
 
 
 def _pyg(stock: str, fused: Callable[..., nn.Module] | None, *sizes: int) -> Make:
-    """A layer of PyTorch Geometric's against the fused one, or else against itself, enabled."""
+    """Compares PyTorch Geometric's layer `stock` with `fused`, or with itself under `enable()`."""
 
     def make(share: float, device: torch.device) -> tuple[Setup, Setup]:
         import torch_geometric

@@ -12,14 +12,14 @@ STRATEGIES = ["table", "global", "grouped", "partition", "vector"]
 
 def add_case_options(parser: ArgumentParser) -> None:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all")
-    parser.add_argument("--strategy", choices=STRATEGIES, help="use it wherever it can do the job")
+    parser.add_argument("--strategy", choices=STRATEGIES, help="force it on every call it fits")
     parser.add_argument("--out", type=Path, default=Path("results"), help="for JSON and the plot")
 
 
 def add_machine_options(parser: ArgumentParser) -> None:
     default_device = "cuda" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=["cpu", "cuda"], default=default_device)
-    parser.add_argument("--share", type=float, help="of the entries; default 1, on the CPU 1/16")
+    parser.add_argument("--share", type=float, help="scales the sizes; default 1, CPU 1/16")
 
 
 def chosen_machine(parser: ArgumentParser, arguments: Namespace) -> tuple[torch.device, float]:

@@ -15,7 +15,7 @@ def compiled(call: Call) -> Call:
 
 
 def deterministically(peers: dict[str, Call]) -> dict[str, Call]:
-    """Those that have a deterministic mode, in it."""
+    """Keeps the peers that have a deterministic mode, and runs them in that mode."""
 
     def run(call: Call) -> Tensor:
         torch.use_deterministic_algorithms(True)
@@ -49,7 +49,7 @@ def stock_scatter(src: Tensor, index: Tensor, dim: int, bins: int, reduce: str) 
 
 
 def sorted_offsets(index: Tensor, batch: torch.Size, bins: int, has_plan: bool) -> Call | None:
-    """What finds where each bin starts, if the index is sorted."""
+    """A call that finds where each bin starts, or None unless the index is 1-D and sorted."""
     if index.dim() != 1 or bool((index.diff() < 0).any()):
         return None
     edges = torch.arange(bins + 1, device=index.device)
@@ -57,7 +57,7 @@ def sorted_offsets(index: Tensor, batch: torch.Size, bins: int, has_plan: bool) 
     def find() -> Tensor:
         return torch.searchsorted(index, edges).expand(*batch, -1).contiguous()
 
-    # Offsets are a plan, so they are ready only where ours is.
+    # To be fair, a peer gets its offsets for free only where our call gets a ready plan.
     return functools.cache(find) if has_plan else find
 
 
@@ -106,7 +106,7 @@ def scatter_peers(
 
 
 def count_peers(parts: tuple[Tensor, ...], sizes: tuple[int, ...]) -> dict[str, Call]:
-    """A pair's first part may be out of range; such entries go to one more bin."""
+    """Counts one index, or a (label, guess) pair. Labels out of range go to a spare bin."""
     cells = torch.Size(sizes).numel()
 
     def flat_index() -> Tensor:

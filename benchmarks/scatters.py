@@ -31,7 +31,8 @@ def scatter_workload(
     deterministic: bool | None = None,
 ) -> Workload:
     def expected() -> Tensor:
-        # Spread over more bins first, or a GPU's float64 atomics would queue for seconds.
+        # Reduce into several copies of each bin, then merge those. On a few bins, a GPU's float64
+        # atomics would queue for seconds.
         merge = _MERGES.get(reduce)
         copies = 64 if merge and bins * src.numel() < 2**21 * index.numel() else 1
         lane = torch.arange(src.shape[dim], device=index.device) % copies
@@ -69,9 +70,10 @@ def count_workload(parts: tuple[Tensor, ...], sizes: tuple[int, ...]) -> Workloa
 
 @dataclass(frozen=True)
 class Bins:
-    """`length` values, or rows of `width`, into bins.
+    """A scatter of `length` scalars, or of `length` rows of `width`, into `bins` bins.
 
-    That is done `batch` times with an index each, or `planes` times with the same one.
+    `batch` and `planes` each add a leading axis of that size to the values. With `batch` every
+    slice has its own index, and with `planes` all share one.
     """
 
     bins: int
@@ -86,7 +88,7 @@ class Bins:
     is_sorted: bool = False
     has_plan: bool = False
     deterministic: bool | None = None
-    shrinks: tuple[str, ...] = ("length",)  # what a share of the case has less of
+    shrinks: tuple[str, ...] = ("length",)  # the fields that --share scales
 
     @property
     def elements(self) -> int:
@@ -126,7 +128,10 @@ class Counts:
 
 
 def confusion(share: float, device: torch.device) -> Workload:
-    """Labels come in runs of 64, and the twentieth class is 255: ignored. Most guesses agree."""
+    """A segmentation model's confusion matrix over 19 classes.
+
+    Labels come in runs of 64, the label 255 is to be ignored, and most guesses are right.
+    """
     length = max(int(2 * N * share) // 64, 1) * 64
     label = draw_index("zipf", [length // 64], 20, device).to(torch.uint8).repeat_interleave(64)
     wrong = torch.randint(19, (length,), device=device, dtype=torch.uint8)

@@ -1,4 +1,4 @@
-"""Times seeded random scatters beside their peers, to find the shapes where we are slower."""
+"""Times seeded random scatters beside their peers, to find shapes where a peer is faster."""
 
 import argparse
 import math
@@ -19,7 +19,7 @@ from .workload import Case
 
 _FEWEST_ELEMENTS, _MOST_BINS, _WIDEST = 1000, 2**24, 4096
 _FEWEST_COMPILED_ELEMENTS = 2**20
-_NOISE = 1.05
+_NOISE = 1.05  # A peer must win by this factor to count as faster.
 _INDEX_TYPES = torch.int8, torch.uint8, torch.int16, torch.uint16, torch.int32
 _FLOATS = (*[torch.float32] * 4, torch.bfloat16, torch.float64)
 
@@ -42,7 +42,7 @@ def draw_shape(draw: random.Random, share: float) -> Bins:
     sums: list[Reduce] = ["sum"] * 5
     others: list[Reduce] = ["mean", "mean", "amax", "amin", "prod"]
     reduce = draw.choice(sums + others)
-    types = [*_FLOATS, *[torch.float16] * (length <= 2**22)]  # whose sums stay finite
+    types = [*_FLOATS, *[torch.float16] * (length <= 2**22)]  # longer float16 sums overflow
     if reduce != "mean":
         types.append(torch.int32 if length <= 2**24 else torch.int64)
     narrowest = next(dtype for dtype in _INDEX_TYPES if bins - 1 <= torch.iinfo(dtype).max)
@@ -60,9 +60,13 @@ def draw_shape(draw: random.Random, share: float) -> Bins:
 
 
 def worthwhile(peers: list[str], shape: Bins) -> set[str]:
-    """Those that would do more than call the eager op. Inductor only slows a small call."""
+    """The peers that might beat the plain eager op on this shape.
+
+    Inductor compiles only sums, and slows small calls. torch_scatter's sums and means are the
+    eager op.
+    """
     is_long_sum = shape.reduce == "sum" and shape.elements >= _FEWEST_COMPILED_ELEMENTS
-    # There its sums stall and its atomics queue, so that tuning alone takes minutes.
+    # With many half-precision values in a bin, Inductor's autotuning alone takes minutes.
     crowds_halves = shape.dtype.itemsize == 2 and shape.length > 2**14 * shape.bins
     may_gain = {
         "inductor": is_long_sum and not crowds_halves,
@@ -108,7 +112,7 @@ def write_map(path: Path, machine: str, shapes: list[Bins], results: list[Result
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.sweep", description=__doc__)
-    parser.add_argument("numbers", nargs="*", type=int, help="of cases; default: 0 to 199")
+    parser.add_argument("numbers", nargs="*", type=int, help="the cases to run; default: 0 to 199")
     parser.add_argument("--seed", type=int, default=0, help="another one draws other cases")
     add_machine_options(parser)
     add_case_options(parser)

@@ -12,7 +12,7 @@ from .workload import Call
 _BATCH_SECONDS = 0.004
 _BATCHES = 15
 _BUDGET_SECONDS = 0.5
-# A rival that takes this many times as long as the fastest gets no further batch.
+# A peer that takes this many times as long as the fastest peer is not timed again.
 _FAR_BEHIND = 4
 
 
@@ -33,16 +33,17 @@ def seconds_per_call(call: Call, calls: int, device: torch.device) -> float:
 
 
 def median_seconds(calls: list[Call], device: torch.device) -> list[float]:
-    """The median of each call's warm batches. The caller has made the first, cold calls.
+    """Each call's median time over several batches. `calls` is ours, then the peers.
 
-    They take turns, so that a busy spell of the machine falls on all alike.
+    Each must have run once before, to warm up. They take turns, so that a busy spell of the
+    machine falls on all alike.
     """
     once = [seconds_per_call(call, 1, device) for call in calls]
     times: list[list[float]] = [[] for _ in calls]
     for batch in range(1, _BATCHES + 1):
-        best_rival = min((min(each) for each in times[1:] if each), default=math.inf)
+        best_peer = min((min(each) for each in times[1:] if each), default=math.inf)
         for call, first, each in zip(calls, once, times, strict=True):
-            is_behind = call is not calls[0] and min(each, default=0) > _FAR_BEHIND * best_rival
+            is_behind = call is not calls[0] and min(each, default=0) > _FAR_BEHIND * best_peer
             if batch * first <= _BUDGET_SECONDS and not is_behind:
                 each.append(seconds_per_call(call, max(1, int(_BATCH_SECONDS / first)), device))
     return [statistics.median(each or [first]) for first, each in zip(once, times, strict=True)]

@@ -18,7 +18,7 @@ from .options import add_machine_options, chosen_machine
 from .timing import median_seconds, workspace_bytes
 
 _COLUMNS = ["case", "ms", "baseline", "speed-up", "MB", "baseline MB", "error"]
-# The baseline's float32 atomics are the less exact side.
+# Loose, because the baseline's long float32 sums lose digits.
 _TOLERANCE = 1e-2
 
 
@@ -45,7 +45,7 @@ def measure(setup: Setup, device: torch.device) -> Step:
     with setup.context():
         step()
         peak = workspace_bytes(step, device)
-        model.load_state_dict(start)
+        model.load_state_dict(start)  # so that both sides' gradients come from the same weights
         step()
         named = sorted(model.named_parameters(), key=lambda pair: pair[0])
         gradients = torch.cat([parameter.grad.flatten() for _, parameter in named])

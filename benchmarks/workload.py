@@ -11,16 +11,31 @@ Call = Callable[[], Tensor]
 
 @dataclass(frozen=True)
 class Workload:
+    """One case's data, and the calls on it.
+
+    Attributes:
+        ours: The call to torch_tileops.
+        inputs: The tensors that it must read. With its result, their bytes give the memory floor:
+            the time that a plain copy would need to move as much.
+        expected: The right result, computed in float64 where rounding matters.
+        tolerance: The largest norm of the error, relative to the norm of the result.
+        peers: Makes the other libraries' calls for the same work, by name. It is a function
+            because they need an int64 copy of the index.
+        comparable: Turns a result into the form that is checked. Where several results are right,
+            as for atomics in any order, it gives the same form for all of them.
+    """
+
     ours: Call
-    inputs: tuple[Tensor, ...]  # what the floor reads
-    expected: Call  # at 64 bits
-    tolerance: float  # on the norm of the error, relative to the result's
-    peers: Callable[[], dict[str, Call]]  # lazy, since they need int64 copies of the index
-    # Where many results are right, what they all have in common.
+    inputs: tuple[Tensor, ...]
+    expected: Call
+    tolerance: float
+    peers: Callable[[], dict[str, Call]]
     comparable: Callable[[Tensor], Tensor] = lambda result: result
 
 
 @dataclass(frozen=True)
 class Case:
+    """`make(share, device)` draws the data, at `share` times the full size."""
+
     name: str
-    make: Callable[[float, torch.device], Workload]  # from a share of the full size
+    make: Callable[[float, torch.device], Workload]

@@ -15,9 +15,9 @@ class Graph:
     """The edges of a [2, E] `edge_index`, with exactly one self-loop per node.
 
     Attributes:
-        targets: The plan by which a forward pass sums the edges.
-        sources: The plan by which a backward pass does.
-        gcn_weight: Per edge, one over the root of the product of its ends' degrees.
+        targets: The edges grouped by target node, for the forward pass.
+        sources: The edges grouped by source node, for the backward pass.
+        gcn_weight: Per edge, 1 / sqrt(degree of its source * degree of its target).
     """
 
     def __init__(
@@ -26,9 +26,9 @@ class Graph:
         if edge_index.dim() != 2 or len(edge_index) != 2:
             raise ValueError(f"edge_index must be [2, E], but is {list(edge_index.shape)}")
         nodes = torch.arange(num_nodes, dtype=torch.int32, device=edge_index.device)
-        edges = gather(nodes, 0, (edge_index,))  # checks the numbers as it makes them int32
+        edges = gather(nodes, 0, (edge_index,))  # narrows to int32, and checks the range
         edges = torch.cat([edges[:, edges[0] != edges[1]], nodes.expand(2, -1)], 1)
-        # In the order of their targets, a forward pass reads the edges' weights in sequence.
+        # Sort the edges by target, so that a forward pass reads their weights in sequence.
         sources, targets = gather(edges, 1, plan(edges[1], num_nodes).order)
         self.sources, self.targets = plan(sources, num_nodes), plan(targets, num_nodes)
         scale = bincount(self.targets).double().rsqrt()
@@ -76,7 +76,10 @@ class FusedGAT(_Layer):
         return graph.propagate(features, attention).flatten(1) + self.bias
 
     def _node_scores(self, x: Tensor) -> Tensor:
-        """[2, N, heads]. Folding the attention vectors into `lin` saves passes over its result."""
+        """Each node's attention score as a source and as a target, as [2, N, heads].
+
+        Multiplying the attention vectors into `lin`'s weight first saves passes over the features.
+        """
         vectors = torch.cat([self.att_src, self.att_dst])
         weight = self.lin.weight.unflatten(0, (self.heads, -1))
         folded = torch.einsum("shc,hci->shi", vectors, weight)

@@ -13,12 +13,13 @@ class HashSet:
         self.slots = torch.full((capacity,), EMPTY, device=device)
 
     def _home(self, keys: Tensor) -> Tensor:
+        """The first slot to try for each key, by a multiplicative hash."""
         if (keys < 0).any():
             raise ValueError("keys must not be negative")
         return (keys * 0x2545F4914F6CDD1D >> 24) % len(self.slots)
 
     def add(self, keys: Tensor) -> Tensor:
-        """Whether each key is new. Of equal new keys, exactly one is."""
+        """Inserts the keys, and returns whether each was new. Of duplicates, only one is new."""
         home = self._home(keys)
         is_new = torch.zeros_like(keys, dtype=torch.bool)
         is_pending = ~is_new

@@ -21,13 +21,16 @@ def blur(images: Tensor) -> Tensor:
 
 
 def run_in_tiles(model: Callable[[Tensor], Tensor], image: Tensor, side: int = 64) -> Tensor:
-    """`model` keeps a shape of [batch, channels, side, side]. `image` has no batch axis."""
+    """Applies `model` to overlapping tiles of a [channels, height, width] image.
+
+    `model` takes and returns [batch, channels, side, side].
+    """
     channels, height, width = image.shape
     step = (channels, side // 2, side // 2)
     # Tiles start half outside, so that every pixel lies near the middle of one.
     rows, columns = (torch.arange(-1, -(-size // step[1])) for size in (height, width))
     places = torch.cartesian_prod(rows, columns).to(image.device, torch.int16)
-    fade = torch.hann_window(side, device=image.device)  # at half a step apart, these sum to 1
+    fade = torch.hann_window(side, device=image.device)  # two, half a tile apart, sum to 1
 
     result = torch.zeros_like(image)
     for batch in places.split(BATCH):

@@ -7,16 +7,17 @@ import torch_tileops
 
 
 def expert_layer(tokens: Tensor, router: Tensor, experts: Tensor, capacity: int) -> Tensor:
-    """Sends each token of [T, D] through its two best of the [E, D, D] experts.
+    """Sends each token through the two experts that the router scores highest.
 
-    Earlier tokens go first. One that finds an expert full gets nothing from it.
+    `tokens` is [T, D], `router` [D, E] and `experts` [E, D, D]. Earlier tokens go first, and one
+    that finds an expert full gets nothing from it.
     """
     gates, chosen = (tokens @ router).softmax(1).topk(2)
     expert = chosen.to(torch.uint8)
     load = torch.zeros(len(experts), dtype=torch.int32, device=tokens.device)
     slot = torch_tileops.atomic_add(load, expert, 1, deterministic=True)
 
-    # A slot beyond the capacity is out of range, so "skip" drops the token in both directions.
+    # A slot beyond the capacity is out of range: scatter skips that token, and gather gives it 0.
     seat, seats = (expert, slot), (len(experts), capacity)
     copies = tokens[:, None].expand(-1, 2, -1)
     inputs = torch_tileops.scatter(copies, seat, 0, seats, out_of_range="skip")
