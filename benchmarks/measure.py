@@ -9,7 +9,7 @@ from torch import Tensor
 import torch_tileops
 
 from .timing import median_seconds, seconds_per_call, workspace_bytes
-from .workload import NO_SLOWER, Case, Target
+from .workload import Case
 
 # A peer is tried on this share of a case first, and left out if it would need too long for all.
 _TRIAL_SHARE = 1 / 256
@@ -25,7 +25,6 @@ class Result:
     floor_ms: float
     error: float
     workspace_mb: float
-    target: Target
     peer_ms: dict[str, float]
     peer_errors: dict[str, float]
 
@@ -37,15 +36,12 @@ class Result:
     def speed_up(self) -> float | None:
         return min(self.peer_ms.values()) / self.ms if self.peer_ms else None
 
-    @property
-    def meets_target(self) -> bool | None:
-        """None if the target is a peer, and none ran."""
-        base = self.floor_ms if self.target.of == "floor" else min(self.peer_ms.values(), default=0)
-        return self.ms <= self.target.factor * base if base else None
-
 
 def relative_error(result: Tensor, expected: Tensor) -> float:
-    """In pieces, since a large result leaves no room for its copies in float64."""
+    """The norm of the difference, over the norm of `expected`.
+
+    It works in pieces, since a large result leaves no room for its copies in float64.
+    """
     alike = torch.broadcast_tensors(result, expected)  # Flat pieces would hide a wrong shape.
     pieces = (tensor.reshape(-1).split(_COMPARED_AT_ONCE) for tensor in alike)
     squares = torch.zeros(2, dtype=torch.float64, device=result.device)
@@ -56,7 +52,7 @@ def relative_error(result: Tensor, expected: Tensor) -> float:
 
 
 def hopeless_peers(case: Case, share: float, device: torch.device) -> set[str]:
-    """Some of a GPU's stock atomics take minutes on a crowded bin."""
+    """The peers that are too slow to time: on a GPU, some take minutes on a crowded bin."""
     hopeless = set()
     for name, call in case.make(share * _TRIAL_SHARE, device).peers().items():
         if name not in ("inductor", "triton"):  # a trial would cost a second compilation
@@ -69,6 +65,7 @@ def hopeless_peers(case: Case, share: float, device: torch.device) -> set[str]:
 def measure(
     case: Case, share: float, device: torch.device, rate: float, wants_peer: Callable[[str], bool]
 ) -> Result:
+    """`rate` is the device's copy rate in bytes a second. A wrong result ends the program."""
     torch.manual_seed(0)
     work = case.make(share, device)
     expected, result = work.comparable(work.expected()), work.ours()
@@ -94,7 +91,6 @@ def measure(
         floor_ms=1e3 * floor_bytes / rate,
         error=error,
         workspace_mb=workspace_bytes(work.ours, device) / 1e6,
-        target=NO_SLOWER if device.type == "cpu" else case.gpu_target,
         peer_ms=dict(zip(peers, peer_ms, strict=True)),
         peer_errors=peer_errors,
     )
