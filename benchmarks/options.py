@@ -7,7 +7,7 @@ import torch
 
 PEERS = ["scatter", "index_add", "bincount", "inductor", "torch_scatter", "triton", "sort"]
 PEERS += ["segment_reduce", "segment_csr", "sparse_csr", "index_select"]
-STRATEGIES = ["table", "global", "grouped", "partition", "vector"]
+STRATEGIES = ["table", "global", "grouped", "partition", "vector", "windows", "slabs"]
 
 
 def add_case_options(parser: ArgumentParser) -> None:

@@ -20,7 +20,7 @@ ARGUMENTS = {
     "str": {"reduce": "sum"},
     "Optional[Device]": {"device": torch.device("cuda:0")},
 }
-has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+has_kernel = torch._C._dispatch_has_computed_kernel_for_dispatch_key
 
 
 def probe(name, key):

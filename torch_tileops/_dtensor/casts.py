@@ -13,7 +13,7 @@ from torch.distributed.tensor import DTensor
 
 from .._declarations import DECLARATIONS, Arguments, by_name
 from .._torch_internals import base_of, running_node
-from .traffic import HALF_TYPES, is_partial, moved
+from .traffic import is_narrow_float, is_partial, moved
 
 
 class _Move(torch.autograd.Function):
@@ -46,8 +46,8 @@ def _is_partial(value: Any) -> bool:
     return isinstance(value, DTensor) and is_partial(value)
 
 
-def _is_half(value: Any) -> bool:
-    return isinstance(value, DTensor) and value.dtype in HALF_TYPES
+def _is_narrow(value: Any) -> bool:
+    return isinstance(value, DTensor) and is_narrow_float(value.dtype)
 
 
 def _reduced(value: Any) -> Any:
@@ -99,14 +99,14 @@ def _call_on_reduced(op_name: str, *args: Any) -> Any:
     given = by_name(op, args)
     target = given[written] if written else None
     # Nothing casts a target of another type, so it is written as it is.
-    given |= {n: _reduced(v) for n, v in given.items() if v is not target or _is_half(v)}
-    if _is_half(given.get("src")) and given["src"].requires_grad and torch.is_grad_enabled():
+    given |= {n: _reduced(v) for n, v in given.items() if v is not target or _is_narrow(v)}
+    if _is_narrow(given.get("src")) and given["src"].requires_grad and torch.is_grad_enabled():
         given["src"] = _broadcast_src(given)
 
     earlier = _nodes_of(given.values())
     results = op(**given)
     values = given[written] if written else results
-    if any(map(_is_half, given.values())):
+    if any(map(_is_narrow, given.values())):
         _reduce_gradients_of(values if isinstance(values, tuple) else [values], earlier)
     if target is not None and target is not values:
         target.copy_(_Move.apply(values, target.placements))
@@ -115,6 +115,6 @@ def _call_on_reduced(op_name: str, *args: Any) -> Any:
 
 def call(op_name: str, *args: Any) -> Any:
     """Calls the op with its partial operands reduced, and for half types its gradient too."""
-    if any(_is_partial(value) or _is_half(value) for value in args):
+    if any(_is_partial(value) or _is_narrow(value) for value in args):
         return _call_on_reduced(op_name, *args)
     return DECLARATIONS[op_name].op(*args)

@@ -15,7 +15,7 @@ from torch import Tensor
 from .._declarations import Arguments
 from .._library import ops
 from .layout import Spread
-from .traffic import CARRIERS, HALF_TYPES, all_reduce
+from .traffic import CARRIERS, all_reduce, is_narrow_float
 
 KINDS = {
     **dict.fromkeys(("sum", "add", "sub", "mean"), "sum"),
@@ -65,7 +65,7 @@ class Share:
         self.includes_input = given.get("include_self", False)
         self.is_mean = given["reduce"] == "mean"
         self.is_integer = not (self.dtype.is_floating_point or self.dtype.is_complex)
-        self.rounds = self.dtype in HALF_TYPES and self.kind in ("sum", "product")
+        self.rounds = is_narrow_float(self.dtype) and self.kind in ("sum", "product")
         # Whether `compute` gives the result itself, and not a part that is due for `kind`.
         self.is_whole = self.rounds or self.dtype in CARRIERS or (self.is_mean and self.is_integer)
 

@@ -11,7 +11,7 @@ from .._declarations import DECLARATIONS, Arguments, Declaration
 from .._torch_internals import gradient_type, running_node
 from .layout import Label, Labels, Spread
 from .partial import Share, result_type
-from .traffic import HALF_TYPES, all_reduce, is_partial, moved
+from .traffic import all_reduce, is_narrow_float, is_partial, moved
 
 
 class _Axes:
@@ -126,7 +126,7 @@ def over_messages(declared: Declaration, given: Arguments) -> DTensor:
 def _per_edge(op: Any, spread: Spread, labels: Labels) -> DTensor:
     """A sum over each edge's columns. If those are sharded, a half result is rounded once."""
     over, dtype = spread.summed_over(labels), result_type(spread.local)
-    if not over or dtype not in HALF_TYPES:
+    if not over or not is_narrow_float(dtype):
         return spread.result(op(**spread.local), labels)
     part = op(**(spread.local | {"dtype": torch.float32}))
     return spread.result(all_reduce(part, "sum", spread.mesh, over).to(dtype), labels, kind=None)
@@ -138,7 +138,7 @@ def _autograd_will_round() -> bool:
     if node is None:  # as under compiled autograd
         return True
     receiver, number = node.next_functions[0]
-    return receiver is not None and gradient_type(receiver, number) in HALF_TYPES
+    return receiver is not None and is_narrow_float(gradient_type(receiver, number))
 
 
 def replicated(declared: Declaration, given: Arguments) -> Any:

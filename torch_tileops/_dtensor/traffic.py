@@ -13,11 +13,15 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate
 
 from .. import _torch_internals as internals
 
-HALF_TYPES = (torch.float16, torch.bfloat16)
 CARRIERS = {torch.int16: torch.int32, torch.uint16: torch.int32, torch.uint32: torch.int64}
 
 # For the other kinds of `Partial`, such as "max", every rank may hold the whole value.
 _NEUTRAL_PARTS = {"sum": 0, "bxor": 0, "product": 1}
+
+
+def is_narrow_float(dtype: torch.dtype) -> bool:
+    """Whether values of this type are computed with in float32."""
+    return dtype.is_floating_point and dtype.itemsize < 4
 
 
 def is_partial(tensor: DTensor) -> bool:
@@ -35,7 +39,7 @@ def local_part(tensor: DTensor, placements: Sequence[Placement]) -> Tensor:
     """What this rank holds of `tensor` under `placements`."""
     local, mesh = internals.local_tensor(tensor), tensor.device_mesh
     pairs = zip(tensor.placements, placements, strict=True)
-    if is_partial(tensor) and local.dtype in HALF_TYPES:
+    if is_partial(tensor) and is_narrow_float(local.dtype):
         local = local.float()
     elif is_partial(tensor) and local.dtype == torch.bool:  # Gloo adds the bytes, which gives 2.
         local = local.int()

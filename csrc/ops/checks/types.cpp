@@ -11,35 +11,25 @@ namespace torch_tileops::ops {
 namespace {
 
 std::optional<DType> find_kernel_type(at::ScalarType type) {
-  switch (type) {
-    case at::kChar: return DType::kInt8;
-    case at::kBool:
-    case at::kByte: return DType::kUInt8;
-    case at::kShort: return DType::kInt16;
-    case at::kUInt16: return DType::kUInt16;
-    case at::kInt: return DType::kInt32;
-    case at::kUInt32: return DType::kUInt32;
-    case at::kLong: return DType::kInt64;
-    case at::kComplexHalf:
-    case at::kHalf: return DType::kFloat16;
-    case at::kBFloat16: return DType::kBFloat16;
-    case at::kComplexFloat:
-    case at::kFloat: return DType::kFloat32;
-    case at::kComplexDouble:
-    case at::kDouble: return DType::kFloat64;
+#define TILEOPS_CASE(name, Element, accumulator, kind, exponent_bits, scalar_type, text) \
+  case at::ScalarType::scalar_type: return DType::name;
+  switch (type == at::kBool ? at::kByte : c10::toRealValueType(type)) {
+    TILEOPS_TYPE_TABLE(TILEOPS_CASE)
     default: return std::nullopt;
   }
+#undef TILEOPS_CASE
 }
 
 }  // namespace
 
 bool is_among(at::ScalarType type, Types types) {
-  const bool has_kernels = find_kernel_type(type).has_value();
+  const std::optional<DType> found = find_kernel_type(type);
+  const bool has_kernels = found.has_value();
   const bool is_integer = at::isIntegralType(type, /*includeBool=*/false);
   switch (types) {
     case Types::kAny: return true;
     case Types::kMovable: return has_kernels || type == at::kUInt64 || c10::isFloat8Type(type);
-    case Types::kValues: return has_kernels && type != at::kUInt16 && type != at::kUInt32;
+    case Types::kValues: return found && facts_of(*found).kind != Kind::kIndexOnly;
     case Types::kFloats: return has_kernels && at::isFloatingType(type);
     case Types::kIndex:
     case Types::kIntegers: return has_kernels && is_integer;

@@ -16,17 +16,14 @@
 namespace torch_tileops::ops {
 namespace {
 
-// In the order of Strategy.
-constexpr std::string_view kStrategies[] = {"table", "global", "grouped", "partition", "vector"};
-
 thread_local const char* latest_strategy = "";
 std::atomic<int> forced_number = -1;
 
 void force_strategy(std::optional<std::string_view> name) {
-  const auto* found = std::ranges::find(kStrategies, name.value_or(""));
-  TORCH_CHECK_VALUE(!name || found != std::end(kStrategies), "name must be one of ",
-                    c10::ArrayRef(kStrategies), ", but is '", name.value_or(""), "'");
-  forced_number = name ? static_cast<int>(found - kStrategies) : -1;
+  const auto* found = std::ranges::find(kStrategyNames, name.value_or(""));
+  TORCH_CHECK_VALUE(!name || found != std::end(kStrategyNames), "name must be one of ",
+                    c10::ArrayRef(kStrategyNames), ", but is '", name.value_or(""), "'");
+  forced_number = name ? static_cast<int>(found - kStrategyNames) : -1;
 }
 
 // On the CPU, a page fault for every 4 KB of new memory costs more than filling it.

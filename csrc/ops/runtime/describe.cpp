@@ -113,7 +113,7 @@ bool continues(const Axis& slow, const RawAxis& fast) {
 }
 
 // Appends the axes of `raw` that are reduced, or those that are not, merging what it can.
-AxisGroup add_group(Layout& layout, int begin, c10::ArrayRef<RawAxis> raw, bool reduced) {
+AxisRange add_range(Layout& layout, int begin, c10::ArrayRef<RawAxis> raw, bool reduced) {
   int end = begin;
   int64_t total = 1;
   for (const RawAxis& axis : raw) {
@@ -156,9 +156,9 @@ Layout lay_out(RawAxes axes, const Shapes& shapes, TensorList index, const Opera
   const c10::ArrayRef<RawAxis> sorted(axes);
 
   Layout layout;
-  layout.outer = add_group(layout, 0, sorted.slice(0, first_inner), false);
-  layout.walk = add_group(layout, layout.outer.end, sorted, true);
-  layout.inner = add_group(layout, layout.walk.end, sorted.slice(first_inner), false);
+  layout.outer = add_range(layout, 0, sorted.slice(0, first_inner), false);
+  layout.walk = add_range(layout, layout.outer.end, sorted, true);
+  layout.inner = add_range(layout, layout.walk.end, sorted.slice(first_inner), false);
   checked_product(layout.length(),
                   checked_product(layout.outer.size.value(), layout.inner.size.value()));
   add_parts(layout, shapes, index, operands);
@@ -189,7 +189,7 @@ Layout walk_coordinates(const Shape& entries, const Shape& sizes, const Tensor& 
   }
   if (axes.empty()) axes.push_back({1, true});
   Layout layout;
-  layout.walk = add_group(layout, 0, axes, true);
+  layout.walk = add_range(layout, 0, axes, true);
   layout.inner = {layout.walk.end, layout.walk.end};
   add_parts(layout, {entries, sizes}, index, {nullptr, &target});
   return layout;
@@ -207,7 +207,7 @@ Layout describe_coordinates(const Shape& entries, const Tensor& target, TensorLi
 TileSpace describe_tiles(const Tiling& tiling, const Tensor& target, TensorList tile_index,
                          const Tensor& tiles, const Tensor& mask) {
   TileSpace space;
-  Shape places;
+  Shape sites;
   int64_t lines = 1;
   const int64_t rank = target.dim();
   for (int64_t axis = 0; axis < rank; ++axis) {
@@ -215,12 +215,12 @@ TileSpace describe_tiles(const Tiling& tiling, const Tensor& target, TensorList 
     const int64_t step = tiling.step[axis].expect_int();
     space.axes[axis] = {target.size(axis), step, (extent - 1) / step, Divisor(extent),
                         tiles.stride(axis - rank)};
-    places.push_back(space.axes[axis].overhang + (target.size(axis) - 1) / step + 1);
+    sites.push_back(space.axes[axis].overhang + (target.size(axis) - 1) / step + 1);
     if (axis + 1 < rank) lines *= extent;
   }
   space.lines = Divisor(lines);
   space.mask = mask.defined() ? mask.const_data_ptr<bool>() : nullptr;
-  space.layout = walk_coordinates(tiling.batch, places, target, tile_index,
+  space.layout = walk_coordinates(tiling.batch, sites, target, tile_index,
                                   {{kValues, tiles, rank}, {kMask, mask}});
   return space;
 }
