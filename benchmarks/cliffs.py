@@ -87,6 +87,7 @@ def kinds() -> Iterator[Kind]:
 
     reductions = [("sum", name) for name in ("float32", "bfloat16", "float64", "int32", "int64")]
     reductions += [("mean", "float32"), ("prod", "float32"), ("amax", "float32"), ("amax", "int64")]
+    shapes: list[tuple[tuple[int, ...], int]]
     shapes = [((2**25,), bins) for bins in (16, 256, 4096, 25_000, 56_000, 2**20)]
     shapes += [((2**20,), 2**18), ((2**23, 3), 2000), ((2**23, 3), 2**17), ((2**15, 24), 2**16)]
     shapes += [((2**20, 16), 2**17), ((2**16, 64), 2**14), ((2**14, 300), 2**13)]
