@@ -57,6 +57,8 @@ def circle_in(edges):
     for pair in edges:
         depth = len(Path(os.path.commonpath(pair)).parts) + 1
         user, used = (Path(*path.parts[:depth]) for path in pair)
+        if pair[0].is_relative_to(CSRC / "include"):  # Released headers cannot change folders.
+            user, used = pair
         graph[user].add(used)
     try:
         graphlib.TopologicalSorter(graph).prepare()

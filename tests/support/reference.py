@@ -84,8 +84,6 @@ def _places(shape, parts, dim, axes, target_shape):
 
 
 def _reduce_into(target, values, places, reduce, include_self):
-    counts = np.zeros(target.shape, np.int64)
-    np.add.at(counts, places, 1)
     # A mean's sum must not wrap, and Python's integers never do.
     is_exact = reduce == "mean" and target.dtype == np.int64
     result = target.astype(object if is_exact else target.dtype)
@@ -98,6 +96,8 @@ def _reduce_into(target, values, places, reduce, include_self):
         operations[reduce].at(result, places, values)
         if reduce != "mean":
             return result
+        counts = np.zeros(target.shape, np.int64)
+        np.add.at(counts, places, 1)
         counts = np.maximum(counts + include_self, 1)
         return (result // counts).astype(np.int64) if is_exact else result / counts
 
@@ -193,7 +193,7 @@ def assert_matches(actual, expected, exact=False):
     scale = 0.0
     if not exact and (expected.is_floating_point() or expected.is_complex()):
         tolerance = _TOLERANCES.get(expected.dtype.to_real(), 2e-5)
-        finite = expected[expected.isfinite()].abs()
+        finite = expected.abs().nan_to_num_(0, 0)
         scale = min(float(finite.max()), 1e3) if finite.numel() else 0.0
     torch.testing.assert_close(
         actual.cpu(), expected, rtol=tolerance, atol=min(tolerance, 2e-5) * scale, equal_nan=True
