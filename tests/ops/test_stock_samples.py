@@ -78,7 +78,8 @@ def check_sample(info, ours, sample):
     options = {key: widened(value) for key, value in sample.kwargs.items()}
     # The stock gradient counts an excluded input among the ties, so the two are set apart.
     is_excluded = wide[0].requires_grad and not options.get("include_self", True)
-    expected = info(wide[0] * (1 + 2e-16) if is_excluded else wide[0], *wide[1:], **options)
+    stock = info.method_variant  # since importing PyTorch Geometric replaces torch.index_select
+    expected = stock(wide[0] * (1 + 2e-16) if is_excluded else wide[0], *wide[1:], **options)
     found = ours(*operands, **sample.kwargs)
     assert found.dtype == (expected.dtype if info.name == "bincount" else sample.input.dtype)
     assert_rounds_to(found, expected)
