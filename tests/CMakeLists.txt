@@ -12,7 +12,7 @@ add_library(test_allocator MODULE allocator.cpp)
 target_compile_features(test_allocator PRIVATE cxx_std_20)
 target_link_libraries(test_allocator PRIVATE tileops_common PyTorch)
 
-# The programs that test_libtorch.py builds, here only so that clang-tidy knows their flags.
+# The programs that packaging/test_libtorch.py builds, here only so that clang-tidy knows their flags.
 add_library(libtorch_programs OBJECT EXCLUDE_FROM_ALL
   libtorch/every_op.cpp ../examples/libtorch/fit_centres.cpp)
 target_compile_features(libtorch_programs PRIVATE cxx_std_20)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from .._declarations import DECLARATIONS, Arguments, Declaration
-from .._torch_internals import gradient_type, running_node
+from .._torch_internals import gradient_type, local_tensor, running_node
 from .layout import Label, Labels, Spread
 from .partial import Share, result_type
 from .traffic import all_reduce, is_narrow_float, is_partial, moved
@@ -94,9 +94,9 @@ def through_a_copy(declared: Declaration, given: Arguments) -> None:
     """For an op that writes in place. Its result may be placed otherwise than its target."""
     target = given[str(declared.written)]
     result = over_bins(DECLARATIONS[str(declared.out_of_place)], given)
-    if is_partial(target) and result.placements != target.placements:
+    if result.placements != target.placements:
         result = moved(result, target.placements)
-    target.copy_(result)
+    local_tensor(target).copy_(local_tensor(result))  # DTensor's copy_ refuses some partial ones.
 
 
 def over_messages(declared: Declaration, given: Arguments) -> DTensor:
