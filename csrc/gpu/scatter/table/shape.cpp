@@ -181,7 +181,7 @@ std::optional<TableShape> fit_table(const Scatter& call, const DeviceLimits& lim
   const int64_t capacity =
       combines_natively(call)
           ? (limits.shared_bytes - reserved) / cell_bytes - kBanks
-          : (limits.shared_bytes - reserved - (kMinAnnexes + 2) * kBanks * cell_bytes) /
+          : (limits.shared_bytes - reserved - int64_t{kMinAnnexes + 2} * kBanks * cell_bytes) /
                 (cell_bytes + 1);
   if (bins == 0 || bins >= capacity * kMaxWindows ||
       (splitting == Splitting::kWhole && layout.length() > kMaxEntriesPerNarrowCell))
