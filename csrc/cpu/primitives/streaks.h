@@ -22,27 +22,37 @@ bool has_streaks(const Bin* local_bins, std::ptrdiff_t count) {
   return 2 * alike > kSamples;
 }
 
+// Whether kStreak entries all have `bin`.
 template <class Bin>
-bool is_streak(const Bin* local_bins) {
+bool is_streak(const Bin* local_bins, Bin bin) {
   Bin differences = 0;
 #pragma GCC unroll 1
-  for (int i = 0; i < kStreak; ++i) differences |= local_bins[i] ^ local_bins[0];
+  for (int i = 0; i < kStreak; ++i) differences |= local_bins[i] ^ bin;
   return differences == 0;
 }
 
+// Adds so many stretches of kStreak rows, from values[first] on, to one bin's `cells`. Scalars
+// take just one.
 template <class Reducer, int kWidth, class Values>
-void add_streak(typename Reducer::Wide::Cell* __restrict cells, Values values,
-                std::ptrdiff_t first) {
+void add_streak(typename Reducer::Wide::Cell* __restrict cells, Values values, std::ptrdiff_t first,
+                std::ptrdiff_t stretches = 1) {
   using Wide = typename Reducer::Wide;
   constexpr int kPartials = 8 * kWidth;
-  typename Wide::Cell partials[kPartials];
-#pragma GCC unroll 1
-  for (int partial = 0; partial < kPartials; ++partial) {
-    partials[partial] = Reducer::widen(values[first + partial]);
+  const auto total_from = [=](std::ptrdiff_t start) {
+    auto total = Reducer::widen(values[start]);
 #pragma GCC unroll 4
     for (int i = kPartials; i < kStreak * kWidth; i += kPartials)
-      partials[partial] =
-          Wide::combine(partials[partial], Reducer::widen(values[first + partial + i]));
+      total = Wide::combine(total, Reducer::widen(values[start + i]));
+    return total;
+  };
+  typename Wide::Cell partials[kPartials];
+#pragma GCC unroll 1
+  for (int i = 0; i < kPartials; ++i) partials[i] = total_from(first + i);
+  while (kWidth > 1 && --stretches > 0) {
+    first += std::ptrdiff_t{kStreak} * kWidth;
+#pragma GCC unroll 1
+    for (int i = 0; i < kPartials; ++i)
+      partials[i] = Wide::combine(partials[i], total_from(first + i));
   }
 #pragma GCC unroll 4
   for (int half = kPartials / 2; half >= kWidth; half /= 2) {

@@ -116,7 +116,7 @@ class DirectWorker {
       int position = positions.begin;
       if (std::is_same_v<decltype(width), Scalars> && run_.is_streaky) {
         for (; position + kStreak <= count; position += kStreak) {
-          if (is_streak(local_bins + position) &&
+          if (is_streak(local_bins + position, local_bins[position]) &&
               entries[position + kStreak - 1] - entries[position] < kStreak) {
             auto total = Reducer::widen(cells[local_bins[position]]);
             add_streak<Reducer, 1>(&total, values, entries[position]);

@@ -32,7 +32,7 @@ class RowWorker {
     met_damage_ |= task.is_damaged;
     if (task.group == kNoBin) return;
     const Divisor::Result group = layout_.bins.divide(task.group);
-    for_each_piece(layout_, [&](const RowPiece& piece) {
+    const auto reduce_piece = [&](const RowPiece& piece) {
       piece_ = piece;
       finder_.begin(group, piece);
       count_ = 0;
@@ -43,7 +43,12 @@ class RowWorker {
       add_rows(ladder_.climb(range, 0, level - 1));
       if (range.size() > 0) add_chunks(range, level);
       is_last ? write_target() : write_chunk(ladder_.start(level) + number);
-    });
+    };
+    // A sparse matrix times a vector is worth a copy of the code for rows of one element.
+    if constexpr (std::is_same_v<Collector, Plain<Sum<Value>>> && std::is_floating_point_v<Value>) {
+      if (layout_.inner.rank() == 0) return reduce_piece(kScalarPiece);
+    }
+    for_each_piece(layout_, reduce_piece);
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "cpu/scatter/table/run_reader.h"
 
+#include <utility>
+
 #include "cpu/primitives/decode.h"
 #include "cpu/primitives/streaks.h"
 
@@ -9,15 +11,18 @@ void RunReader::for_each_run(const Job& job, Range steps,
                              const std::function<void(const ReadRun&)>& visit) {
   const int width = static_cast<int>(job.elements.size());
   const int64_t longest = std::min<int64_t>(kMaxRun, kMaxPiece / width);
-  ReadRun read;
+  ReadRun read = {};
   cpu::for_each_run(layout_, steps, longest, [&](int64_t step, int count) {
-    read.next = look_ahead(shape_.point(job, step + count, 0));
+    bool has_looked_ahead = false;
     for (int64_t column = 0; column < job.columns.size(); ++column) {
       const Run run = {shape_.point(job, step, column), count};
       read.first_cell = column * shape_.column_cells();
       read.values = {layout_.offset(kValues, run.first), count, layout_.step_axis().stride[kValues],
                      width, shape_.all.row_stride(kValues)};
       read_index(job, run, read);
+      const bool prefetches = shape_.width <= kMaxNarrowWidth && !read.is_streaky;
+      if (prefetches && !std::exchange(has_looked_ahead, true))
+        read.next = look_ahead(shape_.point(job, step + count, 0));
       visit(read);
     }
   });
@@ -54,9 +59,10 @@ void RunReader::read_index(const Job& job, Run run, ReadRun& read) {
     read.local_bins = local_bins_;
     read.index_width = sizeof(*local_bins_);
   }
-  read.is_streaky = with_bits_in<uint32_t>(read.index_width, [&](auto bits) {
-    return has_streaks(static_cast<const decltype(bits)*>(read.local_bins), run.count);
-  });
+  read.is_streaky =
+      shape_.width <= kMaxNarrowWidth && with_bits_in<uint32_t>(read.index_width, [&](auto bits) {
+        return has_streaks(static_cast<const decltype(bits)*>(read.local_bins), run.count);
+      });
 }
 
 }  // namespace torch_tileops::cpu

@@ -24,8 +24,8 @@ struct ReadRun {
   // decoded, to 4 bytes.
   const void* local_bins;
   int index_width;
-  bool is_streaky;
-  Lookahead next;
+  bool is_streaky;  // Only for rows up to kMaxNarrowWidth.
+  Lookahead next;   // Only for those, unless streaky.
 };
 
 class RunReader {

@@ -95,8 +95,16 @@ void update_stretches(typename Reducer::Wide::Cell* __restrict table, int copy_s
   };
   const int last_copy = (1 << copy_shift) - 1;
   for (std::ptrdiff_t first = 0; first < count; first += kStreak) {
-    for (; first + kStreak <= count && is_streak(local_bins + first); first += kStreak)
-      add_streak<Reducer, kWidth>(cells_of(first, 0), values, first * kWidth);
+    const auto continues = [=](std::ptrdiff_t entry, Bin bin) {
+      return entry + kStreak <= count && is_streak(local_bins + entry, bin);
+    };
+    while (first < count && continues(first, local_bins[first])) {
+      // Folding a row's partial results is slow, so that is done once for a whole streak.
+      std::ptrdiff_t stretches = 1;
+      while (kWidth > 1 && continues(first + stretches * kStreak, local_bins[first])) ++stretches;
+      add_streak<Reducer, kWidth>(cells_of(first, 0), values, first * kWidth, stretches);
+      first += stretches * kStreak;
+    }
     const std::ptrdiff_t end = std::min(first + kStreak, count);
 #pragma GCC unroll 1
     for (std::ptrdiff_t entry = first; entry < end; ++entry)
