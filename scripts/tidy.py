@@ -15,9 +15,10 @@ from pathlib import Path
 
 
 def sources_in(unit: Path) -> set[Path]:
-    if unit.parent.name != "Unity":
+    if unit.parent.name not in ("Unity", "units"):
         return {unit}
-    return set(map(Path, re.findall(r'#include "(.+)"', unit.read_text())))
+    names = re.findall(r'#include "(.+)"', unit.read_text())
+    return {(unit.parent / name).resolve() for name in names}
 
 
 def main() -> None:

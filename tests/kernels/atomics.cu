@@ -7,7 +7,7 @@ using namespace tileops;  // NOLINT(google-build-using-namespace)
 
 constexpr int kThreads = 64;
 
-// Each thread has two lanes. The ops are numbered as in tests/test_atomics.py.
+// Each thread has two lanes. The ops are numbered as in device_library/test_atomics.py.
 template <class T>
 __global__ void atomics_kernel(int op, ArrayView<T, 1> target, const std::int8_t* index,
                                const bool* mask, const T* values, const T* expected, T* old) {

@@ -18,7 +18,8 @@ int run(Kernel kernel, int blocks, int threads, Args... args) {
   return launch_status != 0 ? launch_status : int{GPU_API(DeviceSynchronize)()};
 }
 
-// Calls visit(T{}) for the type at `number` in the list. tests/support/kernel_types.py has the same order.
+// Calls visit(T{}) for the type at `number` in the list. tests/support/kernel_types.py has the same
+// order.
 template <class... Types, class Visit>
 int with_listed(int number, Visit visit) {
   int status = -1;
