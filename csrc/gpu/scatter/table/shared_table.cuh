@@ -265,7 +265,11 @@ class Table {
         values[i] = Reducer::combine(exchange(i, Reducer::identity()), values[i]);
       auto displaced = Tile<Cell, kInFlight>::generate(
           [&](int i) { return exchange(first + i, values[first + i]); });
-      if (!any(displaced != Reducer::identity())) continue;
+      // AMD's compiler would put a comparison's result in scratch memory, if it has one element.
+      Mask<kInFlight> is_displaced;
+      TILEOPS_UNROLL
+      for (int i = 0; i < kInFlight; ++i) is_displaced[i] = displaced[i] != Reducer::identity();
+      if (!any(is_displaced)) continue;
       // nvcc would take a loop around an atomic for a lock, and let the lanes stay diverged after
       // it.
       TILEOPS_UNROLL
