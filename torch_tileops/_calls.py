@@ -121,26 +121,25 @@ _BY_TYPE: dict[str, _Convert] = {
 }
 
 
-def _converters(declared: Declaration) -> dict[str, _Convert]:
-    """Plans and gates have none, since users never pass them as arguments of their own."""
-    return {
-        name: _BY_ROLE.get(declared.roles[name]) or _BY_TYPE[type.removesuffix("?")]
-        for name, type in declared.types.items()
-        if declared.roles[name] not in ("plan", "gate")
-    }
+def _parameters(declared: Declaration) -> list[tuple[str, _Convert, bool]]:
+    """The name of each argument that users pass, its converter, and whether it may be None."""
+    return [
+        (name, _BY_ROLE.get(role) or _BY_TYPE[type.removesuffix("?")], type.endswith("?"))
+        for (name, type), role in zip(declared.types.items(), declared.roles.values(), strict=True)
+        if role not in ("plan", "gate") and name != "is_tuple"
+    ]
 
 
 def caller(op_name: str) -> Callable[..., Any]:
-    """A function that takes users' arguments by name, in the schema's order, and calls the op."""
+    """A function that takes users' arguments in the schema's order, an index as one of them."""
     declared = DECLARATIONS[op_name]
-    op, defaults, converters = declared.op, defaults_of(declared.op), _converters(declared)
-    optional = {name for name, type in declared.types.items() if type.endswith("?")}
+    op, defaults, parameters = declared.op, defaults_of(declared.op), _parameters(declared)
 
-    def call(**given: Any) -> Any:
+    def call(*given: Any) -> Any:
         arguments = defaults.copy()
-        for name, value in given.items():
-            if value is not None or name not in optional:
-                arguments[name] = converters[name](name, value, arguments)
+        for (name, convert, is_optional), value in zip(parameters, given, strict=False):
+            if value is not None or not is_optional:
+                arguments[name] = convert(name, value, arguments)
         values = list(arguments.values())
         if is_distributed(values[0]) and op_name in DISTRIBUTED_CALLS:
             return DISTRIBUTED_CALLS[op_name](op_name, *values)

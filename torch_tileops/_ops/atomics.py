@@ -88,15 +88,7 @@ def _atomic(name: str, summary: str, after: list[int]) -> Atomic:
             {after}
         """
         target, index = _with_an_axis(target, index)
-        return op(
-            target=target,
-            index=index,
-            value=value,
-            mask=mask,
-            memory_order=memory_order,
-            memory_scope=memory_scope,
-            deterministic=deterministic,
-        )
+        return op(target, index, value, mask, memory_order, memory_scope, deterministic)
 
     named: Atomic = _named(atomic, name, summary, after)
     return named
@@ -132,14 +124,7 @@ def _tile_atomic(name: str, summary: str, after: list[int]) -> TileAtomic:
             >>> target.tolist()
             {after}
         """
-        op(
-            target=target,
-            tile_index=tile_index,
-            tiles=tiles,
-            step=step,
-            mask=mask,
-            deterministic=deterministic,
-        )
+        op(target, tile_index, tiles, step, mask, deterministic)
 
     named: TileAtomic = _named(tile_atomic, name, summary, after)
     return named
@@ -196,14 +181,7 @@ def atomic_cas(
     """
     target, index = _with_an_axis(target, index)
     return _atomic_cas(
-        target=target,
-        index=index,
-        expected=expected,
-        desired=desired,
-        mask=mask,
-        memory_order=memory_order,
-        memory_scope=memory_scope,
-        deterministic=deterministic,
+        target, index, expected, desired, mask, memory_order, memory_scope, deterministic
     )
 
 
@@ -226,11 +204,4 @@ def gather_tiles(
                 [0, 1, 2],
                 [4, 9, 9]])
     """
-    return _gather_tiles(
-        source=source,
-        tile_index=tile_index,
-        tile_shape=tile_shape,
-        step=step,
-        fill_value=fill_value,
-        deterministic=deterministic,
-    )
+    return _gather_tiles(source, tile_index, tile_shape, step, fill_value, deterministic)

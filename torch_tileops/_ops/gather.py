@@ -44,11 +44,4 @@ def gather(
     ):
         return _plain_gather(input, dim, index)
 
-    return _gather(
-        input=input,
-        dim=dim,
-        index=index,
-        fill_value=fill_value,
-        out_of_range=out_of_range,
-        deterministic=deterministic,
-    )
+    return _gather(input, dim, index, fill_value, out_of_range, deterministic)

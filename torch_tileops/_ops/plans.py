@@ -36,8 +36,8 @@ def plan(index: Tensor, dim_size: int | None, *, out_of_range: OutOfRange = "rai
         tensor([0, 1, 1, 3], dtype=torch.int32)
     """
     if dim_size is None:
-        dim_size = _infer_dim_size(index=index)
-    order, offsets = _plan(index=index, dim_size=dim_size, out_of_range=out_of_range)
+        dim_size = _infer_dim_size(index)
+    order, offsets = _plan(index, dim_size, out_of_range)
     return trusted(Plan(_own_copy(index, order), order, offsets))
 
 
@@ -50,4 +50,4 @@ def plan_from_offsets(offsets: Tensor, length: int) -> Plan:
         >>> plan_from_offsets(torch.tensor([1, 1, 3]), 4).index
         tensor([-1,  1,  1, -1], dtype=torch.int32)
     """
-    return trusted(Plan(*_plan_from_offsets(offsets=offsets, length=length)))
+    return trusted(Plan(*_plan_from_offsets(offsets, length)))

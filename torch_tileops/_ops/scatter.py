@@ -77,27 +77,19 @@ def scatter(
     ):
         return _plain_scatter(src, index, dim, dim_size, reduce)
 
-    options = {
-        "dim": dim,
-        "dim_size": dim_size,
-        "reduce": reduce,
-        "fill_value": fill_value,
-        "dtype": dtype,
-        "out_of_range": out_of_range,
-        "deterministic": deterministic,
-    }
+    options = dim, dim_size, reduce, fill_value, dtype, out_of_range, deterministic
     if src_index is None and weight is None:
-        return _scatter(src=src, index=index, **options)
+        return _scatter(src, index, *options)
     if src_index is None:
         src_index = _own_slices(src, index, dim)
-    return _scatter_messages(src=src, index=index, src_index=src_index, weight=weight, **options)
+    return _scatter_messages(src, index, src_index, weight, *options)
 
 
 def _own_slices(src: Tensor, index: Index, dim: int) -> Plan:
     """The `src_index` by which each entry brings the slice at its own position."""
     part: Any = index.index if isinstance(index, Plan) else index
     part = part[0] if isinstance(part, (tuple, list)) and part else part
-    steps = _steps_of_own_slices(src=src, index=part, dim=dim)
+    steps = _steps_of_own_slices(src, part, dim)
     if is_distributed(part):  # DTensors do not mix with plain tensors.
         steps = part.from_local(steps, part.device_mesh, run_check=False)
     positions = steps[:-1]
@@ -127,14 +119,7 @@ def scatter_reduce(
         tensor([6, 9, 5])
     """
     return _scatter_reduce(
-        input=input,
-        dim=dim,
-        index=index,
-        src=src,
-        reduce=reduce,
-        include_self=include_self,
-        out_of_range=out_of_range,
-        deterministic=deterministic,
+        input, dim, index, src, reduce, include_self, out_of_range, deterministic
     )
 
 
@@ -159,14 +144,7 @@ def scatter_reduce_(
         tensor([0., 0., 5.])
     """
     _scatter_reduce_in_place(
-        input=input,
-        dim=dim,
-        index=index,
-        src=src,
-        reduce=reduce,
-        include_self=include_self,
-        out_of_range=out_of_range,
-        deterministic=deterministic,
+        input, dim, index, src, reduce, include_self, out_of_range, deterministic
     )
     return input
 
@@ -183,4 +161,4 @@ def bincount(
         tensor([1, 0, 0, 2])
     """
     count = _count_plan if isinstance(index, Plan) else _bincount
-    return count(index=index, dim_size=dim_size, out_of_range=out_of_range)
+    return count(index, dim_size, out_of_range)

@@ -37,14 +37,7 @@ def scatter_max(
         >>> scatter_max(torch.tensor([6.0, 8.0, 8.0]), torch.tensor([0, 2, 2]))
         (tensor([6., 0., 8.]), tensor([ 0, -1,  1]))
     """
-    return _scatter_max(
-        src=src,
-        index=index,
-        dim=dim,
-        dim_size=dim_size,
-        fill_value=fill_value,
-        out_of_range=out_of_range,
-    )
+    return _scatter_max(src, index, dim, dim_size, fill_value, out_of_range)
 
 
 def scatter_min(
@@ -62,14 +55,7 @@ def scatter_min(
         >>> scatter_min(torch.tensor([6.0, 8.0, 7.0]), torch.tensor([0, 1, 1]))
         (tensor([6., 7.]), tensor([0, 2]))
     """
-    return _scatter_min(
-        src=src,
-        index=index,
-        dim=dim,
-        dim_size=dim_size,
-        fill_value=fill_value,
-        out_of_range=out_of_range,
-    )
+    return _scatter_min(src, index, dim, dim_size, fill_value, out_of_range)
 
 
 def scatter_softmax(
@@ -89,14 +75,7 @@ def scatter_softmax(
         >>> scatter_softmax(torch.tensor([900.0, 900.0, -5.0]), torch.tensor([0, 0, 1]))
         tensor([0.5000, 0.5000, 1.0000])
     """
-    return _scatter_softmax(
-        src=src,
-        index=index,
-        dim=dim,
-        dim_size=dim_size,
-        out_of_range=out_of_range,
-        deterministic=deterministic,
-    )
+    return _scatter_softmax(src, index, dim, dim_size, out_of_range, deterministic)
 
 
 def scatter_log_softmax(
@@ -114,14 +93,7 @@ def scatter_log_softmax(
         >>> scatter_log_softmax(torch.tensor([900.0, 900.0, -5.0]), torch.tensor([0, 0, 1]))
         tensor([-0.6931, -0.6931,  0.0000])
     """
-    return _scatter_log_softmax(
-        src=src,
-        index=index,
-        dim=dim,
-        dim_size=dim_size,
-        out_of_range=out_of_range,
-        deterministic=deterministic,
-    )
+    return _scatter_log_softmax(src, index, dim, dim_size, out_of_range, deterministic)
 
 
 def scatter_logsumexp(
@@ -139,14 +111,7 @@ def scatter_logsumexp(
         >>> scatter_logsumexp(torch.tensor([900.0, 900.0]), torch.tensor([1, 1]))
         tensor([    -inf, 900.6932])
     """
-    return _scatter_logsumexp(
-        src=src,
-        index=index,
-        dim=dim,
-        dim_size=dim_size,
-        out_of_range=out_of_range,
-        deterministic=deterministic,
-    )
+    return _scatter_logsumexp(src, index, dim, dim_size, out_of_range, deterministic)
 
 
 def scatter_var(
@@ -165,15 +130,7 @@ def scatter_var(
         >>> scatter_var(torch.tensor([1e7, 1e7 + 1, 5.0]), torch.tensor([0, 0, 1]))
         tensor([0.5000, 0.0000])
     """
-    return _scatter_var(
-        src=src,
-        index=index,
-        dim=dim,
-        dim_size=dim_size,
-        correction=correction,
-        out_of_range=out_of_range,
-        deterministic=deterministic,
-    )
+    return _scatter_var(src, index, dim, dim_size, correction, out_of_range, deterministic)
 
 
 def scatter_std(
@@ -192,12 +149,4 @@ def scatter_std(
         >>> scatter_std(torch.tensor([1.0, 3.0, 5.0]), torch.tensor([0, 0, 0]))
         tensor([2.])
     """
-    return _scatter_std(
-        src=src,
-        index=index,
-        dim=dim,
-        dim_size=dim_size,
-        correction=correction,
-        out_of_range=out_of_range,
-        deterministic=deterministic,
-    )
+    return _scatter_std(src, index, dim, dim_size, correction, out_of_range, deterministic)

@@ -17,4 +17,4 @@ def synchronize(device: torch.device | str | int | None = None) -> None:
     Example:
         >>> synchronize()  # No call has met a bad index, so it returns.
     """
-    _synchronize(device=device)
+    _synchronize(device)
