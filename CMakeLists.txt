@@ -52,7 +52,7 @@ list(FILTER ops_sources EXCLUDE REGEX "backends.cpp$")
 add_library(tileops_ops OBJECT ${ops_sources})
 set_target_properties(tileops_ops PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_features(tileops_ops PRIVATE cxx_std_20)
-target_compile_options(tileops_ops PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_options(tileops_ops PRIVATE $<$<CONFIG:Release>:-O2>)
 target_link_libraries(tileops_ops PRIVATE tileops_common PyTorch)
 
 # The one file that knows which GPU back end there is, so that builds can share the rest.

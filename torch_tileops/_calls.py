@@ -1,13 +1,14 @@
 """From the arguments of a public function to a call of its operator, by the op's declaration."""
 
 from collections.abc import Callable, Sequence
+from types import NoneType
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ._arguments import Number, device, integer, integers, number, real, refuse, require
-from ._declarations import DECLARATIONS, Arguments, Declaration
+from ._declarations import DECLARATIONS, Arguments
 from ._library import ops
 from ._plan import Plan
 from ._torch_internals import defaults_of
@@ -86,63 +87,61 @@ def _mask(name: str, mask: Tensor | bool, arguments: Arguments) -> Tensor:
     return _operand(name, mask, arguments, torch.bool)
 
 
-def _instance_of(kind: type, accepted: str) -> _Convert:
-    def convert(name: str, value: Any, _: Arguments) -> Any:
-        if not isinstance(value, kind):
-            raise refuse(name, accepted, value)
-        return value
-
-    return convert
-
-
-def _alone(convert: Callable[[str, Any], Any]) -> _Convert:
-    return lambda name, value, _: convert(name, value)
-
-
 _BY_ROLE: dict[str, _Convert] = {
     "index": _index,
     "dim_size": _dim_size,
-    "dtype": _instance_of(torch.dtype, "a torch.dtype"),
     "coordinates": _coordinates,
     "per_coordinate": _operand,
     "mask": _mask,
 }
-_BY_TYPE: dict[str, _Convert] = {
-    "Tensor": _instance_of(Tensor, "a tensor"),
-    "Tensor(a!)": _instance_of(Tensor, "a tensor"),
-    "bool": _instance_of(bool, "a bool"),
-    "str": _instance_of(str, "a string"),
-    "int": _alone(integer),
-    "SymInt": _alone(integer),
-    "SymInt[]": _alone(integers),
-    "float": _alone(real),
-    "Scalar": _alone(number),
-    "Device": _alone(device),
+# Other arguments go by their type in the schema. Some types have a conversion, and some a class.
+_CONVERSIONS: dict[str, Callable[[str, Any], Any]] = {
+    "int": integer,
+    "SymInt": integer,
+    "SymInt[]": integers,
+    "float": real,
+    "Scalar": number,
+    "Device": device,
+}
+_CLASSES: dict[str, tuple[type, str]] = {
+    "Tensor": (Tensor, "a tensor"),
+    "Tensor(a!)": (Tensor, "a tensor"),
+    "bool": (bool, "a bool"),
+    "str": (str, "a string"),
+    "dtype": (torch.dtype, "a torch.dtype"),
 }
 
 
-def _parameters(declared: Declaration) -> list[tuple[str, _Convert, bool]]:
-    """The name of each argument that users pass, its converter, and whether it may be None."""
-    return [
-        (name, _BY_ROLE.get(role) or _BY_TYPE[type.removesuffix("?")], type.endswith("?"))
-        for (name, type), role in zip(declared.types.items(), declared.roles.values(), strict=True)
-        if role not in ("plan", "gate") and name != "is_tuple"
-    ]
+def _parameter(name: str, spelling: str, role: str) -> tuple[str, tuple[type, ...], _Convert]:
+    """Its name, the classes that pass as they are, and what to do with any other."""
+    none = (NoneType,) if spelling.endswith("?") else ()
+    spelling = "dtype" if role == "dtype" else spelling.removesuffix("?")
+    if role in _BY_ROLE:
+        return name, none, _BY_ROLE[role]
+    if spelling in _CONVERSIONS:
+        conversion = _CONVERSIONS[spelling]
+        return name, none, lambda name, value, _: conversion(name, value)
+    kind, accepted = _CLASSES[spelling]
+    return name, (kind, *none), lambda name, value, _: require(name, value, kind, accepted)
 
 
 def caller(op_name: str) -> Callable[..., Any]:
     """A function that takes users' arguments in the schema's order, an index as one of them."""
     declared = DECLARATIONS[op_name]
-    op, defaults, parameters = declared.op, defaults_of(declared.op), _parameters(declared)
+    op, defaults = declared.op, defaults_of(declared.op)
+    parameters = [
+        _parameter(name, declared.types[name], role)
+        for name, role in declared.roles.items()
+        if role not in ("plan", "gate") and name != "is_tuple"
+    ]
 
     def call(*given: Any) -> Any:
         arguments = defaults.copy()
-        for (name, convert, is_optional), value in zip(parameters, given, strict=False):
-            if value is not None or not is_optional:
-                arguments[name] = convert(name, value, arguments)
-        values = list(arguments.values())
-        if is_distributed(values[0]) and op_name in DISTRIBUTED_CALLS:
-            return DISTRIBUTED_CALLS[op_name](op_name, *values)
-        return op(*values)
+        for (name, passing, convert), value in zip(parameters, given):  # noqa: B905
+            passes = isinstance(value, passing)
+            arguments[name] = value if passes else convert(name, value, arguments)
+        if is_distributed(given[0]) and op_name in DISTRIBUTED_CALLS:
+            return DISTRIBUTED_CALLS[op_name](op_name, *arguments.values())
+        return op(*arguments.values())
 
     return call

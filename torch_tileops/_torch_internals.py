@@ -152,7 +152,7 @@ def before_aot_compile(inductor_entry: Any, prepare: Callable[[torch.nn.Module],
 # DTensor
 
 
-def set_dtensor_handler(op: Any, handler: Callable[[Any, Any, Any], Any]) -> None:
+def set_dtensor_handler(op: Any, handler: Any) -> None:
     """`handler(op, args, kwargs)` then runs in place of DTensor's own dispatch."""
     from torch.distributed.tensor import DTensor
 

@@ -10,7 +10,7 @@ from torch.compiler import is_dynamo_compiling
 from .._arguments import Number, OutOfRange, Reduce, ReduceInto
 from .._calls import DimSize, Index, caller, is_distributed
 from .._library import ops
-from .._plan import Plan, trusted
+from .._plan import Plan
 from .._torch_internals import without_python_wrapper
 
 _scatter: Callable[..., Tensor] = caller("scatter")
@@ -85,6 +85,11 @@ def scatter(
     return _scatter_messages(src, index, src_index, weight, *options)
 
 
+class _OwnSlices(Plan):
+    def _check_if_changed(self) -> None:
+        """Nobody else holds its tensors."""
+
+
 def _own_slices(src: Tensor, index: Index, dim: int) -> Plan:
     """The `src_index` by which each entry brings the slice at its own position."""
     part: Any = index.index if isinstance(index, Plan) else index
@@ -93,7 +98,7 @@ def _own_slices(src: Tensor, index: Index, dim: int) -> Plan:
     if is_distributed(part):  # DTensors do not mix with plain tensors.
         steps = part.from_local(steps, part.device_mesh, run_check=False)
     positions = steps[:-1]
-    return trusted(Plan(positions, positions, steps))
+    return _OwnSlices(positions, positions, steps)
 
 
 def scatter_reduce(

@@ -1,5 +1,6 @@
 """A call under torch.vmap, and the views that all rules make of its operands."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ class BatchedCall:
     ) -> None:
         self.declared, self.size = declared, size
         self.given = by_name(declared.op, args)
-        self.axes = dict.fromkeys(self.given) | dict(zip(self.given, axes, strict=False))
+        self.axes: dict[str, Any] = dict(itertools.zip_longest(self.given, axes))
         if declared.written and self.axes[declared.written] is None:
             advice = f"; use {declared.out_of_place}" if declared.out_of_place else ""
             raise ValueError(

@@ -23,7 +23,7 @@ class _Lifted:
         # `dim` counts the axes of this operand. A count has none, nor a `dim`.
         like = next(iter(call.named("bins", "entries")), None)
         rank = max(call.rank(like) if like else 0, 0 if self.is_tuple else 1)
-        dim = call.given.get("dim", 0)
+        dim: int = call.given.get("dim", 0)
         if not -rank <= dim < rank + self.is_tuple:  # With one more axis it might pass.
             call.raise_as_unbatched()
         dim += rank if dim < 0 else 0
