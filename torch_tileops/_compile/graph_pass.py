@@ -51,7 +51,7 @@ class RewritePass(_AfterUsersPasses):
         builder, unchecked = Builder(graph), needing_a_check(graph)
         for node in list(filter(is_scatter, graph.nodes)):
             self._rewrite(builder, node)
-        builder = Builder(graph)  # What the first one shares may lie after these nodes.
+        builder = Builder(graph)  # Nodes that the first one made may come too late to reuse.
         for node in unchecked:
             with builder.before(node):
                 refuse_negatives(builder, node)

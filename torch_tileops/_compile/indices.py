@@ -47,7 +47,7 @@ def narrowed(builder: Builder, index: Node) -> Node:
         return builder.share(aten.expand.default, _source_of(builder, index), sizes)
     if op is aten.view.default or op in _VIEWS:
         source, *rest = args_of(index)
-        # Without a copy before it, a view may not be possible.
+        # The narrow index may have other strides than its widened copy, which rule a view out.
         op = aten.reshape.default if op is aten.view.default else op
         return builder.share(op, narrowed(builder, source), *rest, **index.kwargs)
     return index

@@ -63,7 +63,8 @@ def refuse_negatives(builder: Builder, node: Node) -> None:
         found = share(ops.gather.default, zeros, 0, [builder.unexpanded(narrow)], True)
         checked = share(aten.add.Tensor, index, found)
     else:
-        # Still negative once it has wrapped, it fails the kernel's check, at no cost.
+        # A negative index is lowered by `size`, so that it is still negative after Inductor has
+        # wrapped it. It then fails the kernel's own check, which costs nothing more.
         below = share(aten.sub.Tensor, index, size)
         checked = share(aten.where.self, share(aten.lt.Scalar, index, 0), below, index)
     place = 2 if node.target is aten.gather.default else 1

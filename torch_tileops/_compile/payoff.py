@@ -13,16 +13,16 @@ from .stock import LeftAloneError
 # Narrower messages do not repay their sort.
 MIN_MESSAGE_WIDTH = 32
 
-# Below this many elements, the time goes to the call.
+# Below this many elements, the fixed cost of calling our op outweighs any gain.
 _MIN_ELEMENTS = {"cpu": 2**15, "cuda": 2**21}
 # A rewrite goes over the whole target, where the stock op may update a few rows in place.
 MIN_ENTRIES_PER_BIN = 2
-# On a GPU: a table in shared memory, as in bins16 to bins32k and kmeans.
+# On a GPU we win where the bins fit a table in shared memory, and are crowded enough.
 _MAX_TABLE_CELLS = 2**15
 _MIN_ENTRIES_PER_TABLE_BIN = 128
 # A table this small gains more than it costs to store the entries first.
 _MAX_CROWDED_CELLS = 2**10
-# A sort, as in arxiv and embedding, but not arxiv_small.
+# We also win where a call is so large that sorting its entries pays.
 _MIN_SORTED_ELEMENTS = 2**26
 
 
@@ -37,7 +37,7 @@ class Work:
     elements: int | None
     width: int | None  # of a row that shares one bin
     stores_entries: bool  # which Inductor would compute on the fly
-    tables: int | None = 1  # each of `bins` rows, one for every place on the target's other axes
+    tables: int | None = 1  # each of `bins` rows, one per position on the target's other axes
     is_regular: bool = False  # The index follows from sizes alone.
     is_weighted: bool = False
 

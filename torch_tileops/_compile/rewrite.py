@@ -25,7 +25,8 @@ class Rewrite:
         self.bin_axes = range(stock.dim, stock.dim + len(stock.index))
         self.entries = torch.broadcast_shapes(*(fake(part).shape for part in stock.index))
 
-        # A base that only empty bins show is a fill value. A sum can add any other afterwards.
+        # A constant base that shows only in empty bins becomes a fill value. A sum can add any
+        # other base afterwards.
         fill = constant(stock.base)
         is_hidden = not stock.include_self or fill == _IDENTITIES.get(stock.reduce)
         self.fill = fill if is_hidden else None
@@ -69,7 +70,8 @@ class Rewrite:
                 is_weighted=self.messages is not None and self.messages.weight is not None,
             )
         )
-        # With dynamic shapes, a later call could lose without limit by either of these.
+        # With dynamic shapes, a later call that breaks one of these could be far slower than the
+        # stock op, so it compiles anew.
         self.builder.assume_at_most(MIN_ENTRIES_PER_BIN * bins, entries)
         if not self.builder.assume_at_most(stored, elements):
             raise LeftAloneError("Inductor computes only those of its values that it uses")

@@ -98,7 +98,7 @@ def _call_on_reduced(op_name: str, *args: Any) -> Any:
     op, written = DECLARATIONS[op_name].op, DECLARATIONS[op_name].written
     given = by_name(op, args)
     target = given[written] if written else None
-    # Nothing casts a target of another type, so it is written as it is.
+    # Only a narrow float target gets cast, so any other can stay partial while it is written.
     given |= {n: _reduced(v) for n, v in given.items() if v is not target or _is_narrow(v)}
     if _is_narrow(given.get("src")) and given["src"].requires_grad and torch.is_grad_enabled():
         given["src"] = _broadcast_src(given)

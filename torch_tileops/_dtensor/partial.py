@@ -66,7 +66,7 @@ class Share:
         self.is_mean = given["reduce"] == "mean"
         self.is_integer = not (self.dtype.is_floating_point or self.dtype.is_complex)
         self.rounds = is_narrow_float(self.dtype) and self.kind in ("sum", "product")
-        # Whether `compute` gives the result itself, and not a part that is due for `kind`.
+        # Whether `compute` gives the result itself, and not a part that ranks must yet reduce.
         self.is_whole = self.rounds or self.dtype in CARRIERS or (self.is_mean and self.is_integer)
 
     def compute(self) -> Tensor:

@@ -60,7 +60,8 @@ def _reduced(op: Any, spread: Spread, axes: _Axes) -> DTensor:
     over = spread.summed_over(axes.bins)
     if not over:
         return spread.result(op(**spread.local), axes.bins)
-    # A share changes types and options, which could hide a fault. So the op checks them first.
+    # A share calls the op with other types and options, which could hide a fault in the given
+    # ones. So the op first checks those, on meta tensors.
     op(*map(_on_meta, spread.local.values()))
     indexed = {label for labels in axes.index().values() for label in labels}
     share = Share(op, spread, over, [a for a in axes.before + axes.after if a not in indexed])

@@ -46,7 +46,7 @@ def scatter(
 ) -> Tensor | None:
     if not (_takes(src, _NUMBERS) and _lies_along(index, src, dim) and reduce in _REDUCTIONS):
         return None
-    # Its mean of integers is a true division, and an index of one entry stands for all.
+    # The original's mean of integers is a true division, and it broadcasts an index of one entry.
     dtype = torch.get_default_dtype() if reduce == "mean" and src.dtype not in _FLOATS else None
     return _scatter(src, index.expand(src.size(dim)), dim, dim_size, reduce, dtype=dtype)
 

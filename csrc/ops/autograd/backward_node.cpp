@@ -14,7 +14,7 @@ struct BackwardStep {
 
   Tensors operator()(const Record& record, TensorList saved, const Tensor& gradient) const {
     if (!gradient.defined()) return Tensors(inputs);
-    // PyTorch's own ops, which read them too, would crash.
+    // Formulas also hand these tensors to PyTorch's own ops, which would crash on freed memory.
     if (lacks_storage(gradient)) refuse_storage(c10::str("the gradient for ", name), gradient);
     for (size_t number = 0; number < saved.size(); ++number) {
       if (!lacks_storage(saved[number])) continue;

@@ -39,7 +39,7 @@ void Derivative::attach_to(const Tensor& result) && {
   if (node) internals::set_history(result, node);
   const Tensor tangent = result_tangent();
   if (tangent.defined()) internals::set_tangent(result, tangent, /*is_in_place=*/false);
-  // Only now, so that a saved result has its tangent with it.
+  // Tensors are saved last, so that the result, if it is one of them, is saved with its tangent.
   if (node) node->save(saved_, result);
 }
 

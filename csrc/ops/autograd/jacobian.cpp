@@ -104,7 +104,7 @@ void Jacobian::differentiate_extreme(Reduce reduce, const Tensor& entries, const
   }
   entry_factor_.mask = ties(entries, maps_.gather(best));
   Tensor winners = maps_.reduce(entry_factor_.mask, Reduce::kSum, at::kLong);
-  // Not as a sum, or DTensor would divide the mask among the ranks, in float32.
+  // Adding the mask instead would make DTensor divide it among the ranks, in float32.
   if (input.defined()) winners = at::where(input_factor_.mask, winners + 1, winners);
   bin_factor_.over = input_factor_.over = winners.clamp_min(1);
 }
@@ -138,7 +138,7 @@ void Jacobian::differentiate_product(Reduce reduce, const Tensor& src, const Ten
   const ProductsWithout products(maps_, divisors, start, divides);
   const Tensor others =
       result_type_ == widest ? products.of_any_numbers() : products.of_narrow_numbers();
-  // A zero outweighs an overflow.
+  // Where the other factors overflow beside a zero, the product must be 0 and not NaN.
   const Tensor bounded = at::where(others.isinf(), std::numeric_limits<double>::max(), others);
   entry_factor_.times = at::where(zero_factor == 0, bounded, others) * zero_factor;
   is_negated_ = divides;

@@ -16,7 +16,7 @@ class CallContext final : public Context {
   CallContext(DeviceKind kind, c10::Device device);
 
   Backend& backend() const { return backend_; }
-  // Contiguous, and left as it is even where PyTorch would fill it with NaN.
+  // A contiguous tensor. Unlike at::empty's, it is not filled with NaN in deterministic mode.
   at::Tensor empty(c10::SymIntArrayRef shape, at::ScalarType type) const;
   void record(const Outcome& outcome) const;
   // For a fault that a back end returned at once, as the CPU's does.
@@ -25,7 +25,7 @@ class CallContext final : public Context {
   // If TORCH_TILEOPS_SYNC asks for it on a GPU, calls check() and raises what that defers. Tells
   // whether it did.
   bool if_errors_are_synchronous(const std::function<void()>& check) const;
-  // Runs a kernel that may find a fault, and raises that as early as is wanted.
+  // Runs a kernel that may find a fault. It is raised now, or later if the device defers errors.
   void run_check(const std::function<std::optional<BadIndex>()>& check) const;
 
   void release_workspace() { workspace_.clear(); }

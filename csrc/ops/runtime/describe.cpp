@@ -85,7 +85,7 @@ RawAxes raw_axes(const Shapes& shapes, TensorList index, const Operands& operand
   return axes;
 }
 
-// The first operand that moves along both axes decides.
+// Whether `a` has the smaller stride, in the first operand that has two different ones.
 bool moves_faster(const RawAxis& a, const RawAxis& b) {
   for (int operand = 0; operand < kOperands; ++operand) {
     if (operand != kValues && operand < kIndex) continue;

@@ -15,7 +15,7 @@ namespace {
 constexpr c10::DispatchKeySet kDeviceKeys(c10::DispatchKeySet::FULL_AFTER,
                                           c10::DispatchKey::BackendSelect);
 
-// By the keys, since a fake tensor names a GPU but runs on the meta device.
+// The dispatch keys tell the device, since a fake tensor names a GPU but runs on the meta device.
 void raise_after_reading(c10::DispatchKeySet keys) {
   const c10::BackendComponent device = keys.highestBackendKey();
   if (device == c10::BackendComponent::CPUBit) raise_arrived(DeviceKind::kCpu);

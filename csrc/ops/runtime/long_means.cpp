@@ -34,7 +34,7 @@ void reduce_integers(const Tensor& values, const Tensor& target, Initial initial
   };
   const Tensor counts = sum(values.new_ones({}, at::kByte).expand(values.sizes()));
   const Tensor divisor = initial == Initial::kOperand ? counts + 1 : counts.clamp_min(1);
-  // What is divided stays below twice the count times the base.
+  // Each dividend stays below twice the count times the base, which must fit 63 bits.
   const int bits = longest < int64_t{1} << 30 ? 32 : 16;
   const int64_t base = int64_t{1} << bits;
   const Tensor mean = counts.new_zeros(counts.sizes()), rest = counts.new_zeros(counts.sizes());
@@ -51,7 +51,7 @@ Tensor as_reals(const Tensor& tensor) {
   return tensor.is_complex() ? at::view_as_real(tensor) : tensor;
 }
 
-// Axes that broadcast stay so.
+// A scaled copy, which takes no memory for the axes along which `tensor` only repeats.
 Tensor scaled(const Tensor& tensor, double factor) {
   Tensor distinct = tensor;
   for (int64_t axis = 0; axis < tensor.dim(); ++axis) {
@@ -70,7 +70,7 @@ void reduce_floats(const Tensor& values, const Tensor& target, Initial initial,
   const Tensor mean = initial == Initial::kNothing ? target : target.clone();
   scatter(values, mean, Reduce::kMean, initial);
   const Tensor is_finite = as_reals(mean).isfinite();
-  // A GPU cannot be asked without waiting.
+  // On a GPU the second pass always runs, since reading `is_finite` would make the host wait.
   if (!target.is_cpu() || !*is_finite.all().const_data_ptr<bool>()) {
     const Tensor small = scaled(target, 1 / kScale);
     scatter(scaled(values, 1 / kScale), small, Reduce::kMean, initial);

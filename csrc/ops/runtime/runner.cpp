@@ -134,7 +134,7 @@ void Runner::group(const Tensor& order, const Tensor& offsets) {
 void Runner::conclude(const Outcome& outcome) {
   context_.record(outcome);
   if (outcome.met_damaged_plan) context_.raise_if_found(damaged_plan());
-  // The kernel only knows that there was one; a second look finds the first.
+  // A CPU kernel only knows that some index was bad. A second pass finds the first, and raises.
   if (outcome.met_bad_index) check_index();
 }
 
