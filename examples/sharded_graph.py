@@ -49,9 +49,12 @@ def main() -> None:
         total = loss.full_tensor().item()
         if distributed.get_rank() == 0 and step % 10 == 0:
             print(f"step {step}: the means are {means.placements[0]}, loss {total:.6f}")
-    distributed.barrier()
-    distributed.destroy_process_group()
 
 
 if __name__ == "__main__":
     main()
+    # A thread of Gloo's aborts the process if it frees a collective's tensors while Python exits.
+    # The barrier's handle keeps those that are still in use, so this thread frees them.
+    last = distributed.barrier(async_op=True)
+    last.wait()
+    distributed.destroy_process_group()

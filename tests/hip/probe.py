@@ -37,8 +37,10 @@ def probe(name, key):
 
 def needs_a_kernel(name):
     """Unlike an op that is made of others."""
-    has_its_own = has_kernel(f"torch_tileops::{name}", "CPU")
-    return has_its_own and not name.startswith("_")
+    is_composite = torch._C._dispatch_has_kernel_for_dispatch_key(
+        f"torch_tileops::{name}", "CompositeImplicitAutograd"
+    )
+    return not is_composite and not name.startswith("_")
 
 
 ours = (name.partition("torch_tileops::")[2] for name in torch._C._dispatch_get_all_op_names())

@@ -46,13 +46,13 @@ namespace torch_tileops::ops::arg {
   static constexpr bool kHasDefault = (has_default) || kType.ends_with('?')
 
 // A last parameter is the default. That of an optional type is None.
-#define TILEOPS_ARGUMENT(Struct, Type, name, role, ...)                              \
-  struct Struct {                                                                    \
-    TILEOPS_DESCRIBE(Type, name, role, sizeof(#__VA_ARGS__) > 1);                    \
-    Type::Held name{__VA_ARGS__};                                                    \
-    static const Type::Held& held(const Struct& call) { return call.name; }          \
-    static decltype(auto) load(const Struct& call) { return Type::pass(call.name); } \
-    static void store(auto& call, Passed value) { call.name = Type::hold(value); }   \
+#define TILEOPS_ARGUMENT(Struct, Type, name, role, ...)                                 \
+  struct Struct {                                                                       \
+    TILEOPS_DESCRIBE(Type, name, role, sizeof(#__VA_ARGS__) > 1);                       \
+    Type::Held name{__VA_ARGS__};                                                       \
+    static const Type::Held& held(const Struct& call) { return call.name; }             \
+    static decltype(auto) load(const Struct& call) { return Type::pass(call.name); }    \
+    static void store(auto& call, const auto& value) { call.name = Type::hold(value); } \
   }
 
 // An index is one IndexRef in a Call, but up to three arguments in a schema: its parts, `is_tuple`
@@ -90,10 +90,10 @@ struct Required : Argument {
 TILEOPS_INDEX(Index, index, kIndex, false);
 TILEOPS_OF_INDEX(IsTuple, schema::Bool, is_tuple, kOption, index.is_tuple);
 TILEOPS_OF_INDEX(Plan, schema::OptionalTensors, plan, kPlan, index.plan);
-TILEOPS_ARGUMENT(Src, schema::Tensor, src, kEntries);
-TILEOPS_ARGUMENT(Input, schema::Tensor, input, kBins);
+TILEOPS_ARGUMENT(Src, schema::ReadTensor, src, kEntries);
+TILEOPS_ARGUMENT(Input, schema::ReadTensor, input, kBins);
 TILEOPS_ARGUMENT(WrittenInput, schema::WrittenTensor, input, kBins);
-TILEOPS_ARGUMENT(Arg, schema::Tensor, arg, kPositions);
+TILEOPS_ARGUMENT(Arg, schema::ReadTensor, arg, kPositions);
 TILEOPS_ARGUMENT(Dim, schema::Int, dim, kOption);
 TILEOPS_ARGUMENT(DimSize, schema::Sizes, dim_size, kDimSize);
 TILEOPS_ARGUMENT(Reduce, schema::Word<torch_tileops::Reduce>, reduce, kOption,
@@ -112,8 +112,8 @@ inline constexpr OutOfRange kSkip = {ops::OutOfRange::kSkip};
 // Messages. A gate serves the derivatives of "amax" and "amin"; see core/messages.h.
 TILEOPS_INDEX(SrcIndex, src_index, kIndex, false);
 TILEOPS_OF_INDEX(SrcPlan, schema::OptionalTensors, src_plan, kPlan, src_index.plan);
-TILEOPS_ARGUMENT(Sources, schema::Tensor, src, kSources);
-TILEOPS_ARGUMENT(Target, schema::Tensor, target, kBins);
+TILEOPS_ARGUMENT(Sources, schema::ReadTensor, src, kSources);
+TILEOPS_ARGUMENT(Target, schema::ReadTensor, target, kBins);
 TILEOPS_ARGUMENT(Weight, schema::OptionalTensor, weight, kWeights);
 TILEOPS_ARGUMENT(WeightRank, schema::Int, weight_rank, kOption);
 TILEOPS_ARGUMENT(ResultType, schema::Dtype, dtype, kDtype);
@@ -121,9 +121,9 @@ TILEOPS_ARGUMENT(Gate, schema::OptionalTensors, gate, kGate);
 TILEOPS_ARGUMENT(IsTransposed, schema::Bool, is_transposed, kOption, false);
 
 // Plans, and other ops on one plain index.
-TILEOPS_ARGUMENT(PlainIndex, schema::Tensor, index, kIntegers);
-TILEOPS_ARGUMENT(Order, schema::Tensor, order, kIntegers);
-TILEOPS_ARGUMENT(Offsets, schema::Tensor, offsets, kIntegers);
+TILEOPS_ARGUMENT(PlainIndex, schema::ReadTensor, index, kIntegers);
+TILEOPS_ARGUMENT(Order, schema::ReadTensor, order, kIntegers);
+TILEOPS_ARGUMENT(Offsets, schema::ReadTensor, offsets, kIntegers);
 TILEOPS_ARGUMENT(Bins, schema::Size, dim_size, kOption);
 TILEOPS_ARGUMENT(PlainBins, schema::Int, dim_size, kOption);
 TILEOPS_ARGUMENT(Length, schema::Size, length, kOption);
@@ -132,12 +132,12 @@ TILEOPS_ARGUMENT(Length, schema::Size, length, kOption);
 TILEOPS_INDEX(Coordinates, index, kCoordinates, true);
 TILEOPS_INDEX(TileIndex, tile_index, kCoordinates, true);
 TILEOPS_ARGUMENT(WrittenTarget, schema::WrittenTensor, target, kBins);
-TILEOPS_ARGUMENT(Source, schema::Tensor, source, kBins);
-TILEOPS_ARGUMENT(Value, schema::Tensor, value, kPerCoordinate);
-TILEOPS_ARGUMENT(Expected, schema::Tensor, expected, kPerCoordinate);
-TILEOPS_ARGUMENT(Desired, schema::Tensor, desired, kPerCoordinate);
+TILEOPS_ARGUMENT(Source, schema::ReadTensor, source, kBins);
+TILEOPS_ARGUMENT(Value, schema::ReadTensor, value, kPerCoordinate);
+TILEOPS_ARGUMENT(Expected, schema::ReadTensor, expected, kPerCoordinate);
+TILEOPS_ARGUMENT(Desired, schema::ReadTensor, desired, kPerCoordinate);
 TILEOPS_ARGUMENT(Mask, schema::OptionalTensor, mask, kMask);
-TILEOPS_ARGUMENT(Tiles, schema::Tensor, tiles, kTiles);
+TILEOPS_ARGUMENT(Tiles, schema::ReadTensor, tiles, kTiles);
 TILEOPS_ARGUMENT(TileShape, schema::Sizes, tile_shape, kPerAxis);
 TILEOPS_ARGUMENT(Step, schema::OptionalSizes, step, kPerAxis);
 TILEOPS_ARGUMENT(Ordering, schema::Word<MemoryOrder>, memory_order, kOption, MemoryOrder::kRelaxed);

@@ -17,7 +17,7 @@ struct Unchanged {
   using Held = HeldType;
   using Passed = PassedType;
 
-  static Held hold(Passed value) { return value; }
+  static Held hold(const auto& value) { return value; }
   static Passed pass(const Held& value) { return value; }
 };
 
@@ -26,7 +26,7 @@ struct Unchanged {
     static constexpr std::string_view kSpelling = spelling; \
   }
 
-TILEOPS_SCHEMA_TYPE(Tensor, "Tensor", at::Tensor, const at::Tensor&);
+TILEOPS_SCHEMA_TYPE(ReadTensor, "Tensor", at::Tensor, const at::Tensor&);
 TILEOPS_SCHEMA_TYPE(WrittenTensor, "Tensor(a!)", at::Tensor, const at::Tensor&);
 TILEOPS_SCHEMA_TYPE(Int, "int", int64_t);
 TILEOPS_SCHEMA_TYPE(Real, "float", double);
