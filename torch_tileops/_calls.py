@@ -70,16 +70,14 @@ def _operand(
 
 
 def _coordinates(name: str, index: LaneIndex, arguments: Arguments) -> list[Tensor]:
-    is_tuple = isinstance(index, (tuple, list))
-    parts: list[Tensor] = []
-    for part in index if isinstance(index, (tuple, list)) else (index,):
-        if not isinstance(part, Tensor):
-            label = f"{name}[{len(parts)}]" if is_tuple else name
-            part = _operand(
-                label, integer(label, part, "a tensor or an int"), arguments, torch.int64
-            )
-        parts.append(part)
-    return parts
+    def as_tensor(label: str, part: Any) -> Tensor:
+        if isinstance(part, Tensor):
+            return part
+        return _operand(label, integer(label, part, "a tensor or an int"), arguments, torch.int64)
+
+    if isinstance(index, (tuple, list)):
+        return [as_tensor(f"{name}[{position}]", part) for position, part in enumerate(index)]
+    return [as_tensor(name, index)]
 
 
 def _mask(name: str, mask: Tensor | bool, arguments: Arguments) -> Tensor:
@@ -132,7 +130,7 @@ def caller(op_name: str) -> Callable[..., Any]:
     parameters = [
         _parameter(name, declared.types[name], role)
         for name, role in declared.roles.items()
-        if role not in ("plan", "gate") and name != "is_tuple"
+        if role not in ("is_tuple", "plan", "gate")
     ]
 
     def call(*given: Any) -> Any:

@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._declarations import Arguments
 from .._library import ops
 from .layout import Spread
 from .traffic import CARRIERS, all_reduce, is_narrow_float
@@ -26,12 +25,6 @@ KINDS = {
 _FOR_BOOL = {"sum": "max", "product": "min"}
 # Sums of digits this wide, and their carries, fit an int64 for up to 2^40 entries in a bin.
 _DIGIT_BITS = 22
-
-
-def result_type(given: Arguments) -> torch.dtype:
-    src: Tensor = given["src"]
-    code = given.get("dtype")
-    return src.dtype if code is None else torch.ops.aten.empty([], dtype=code, device="meta").dtype
 
 
 def _identity(kind: str, dtype: torch.dtype) -> float:
@@ -53,10 +46,12 @@ def _digit(values: Tensor, shift: int, is_highest: bool) -> Tensor:
 class Share:
     """`unindexed` are the axes along which all counts are equal."""
 
-    def __init__(self, op: Any, spread: Spread, over: list[int], unindexed: Sequence[int]) -> None:
+    def __init__(
+        self, op: Any, spread: Spread, over: list[int], unindexed: Sequence[int], dtype: torch.dtype
+    ) -> None:
         self.op, self.spread, self.over, self.unindexed = op, spread, over, unindexed
         self.given = given = spread.local
-        self.dtype = result_type(given)
+        self.dtype = dtype
         self.kind = KINDS[given["reduce"]]
         if self.dtype == torch.bool:
             self.kind = _FOR_BOOL.get(self.kind, self.kind)

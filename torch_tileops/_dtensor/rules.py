@@ -10,7 +10,7 @@ from torch.distributed.tensor import DTensor
 from .._declarations import DECLARATIONS, Arguments, Declaration
 from .._torch_internals import gradient_type, local_tensor, running_node
 from .layout import Label, Labels, Spread
-from .partial import Share, result_type
+from .partial import Share
 from .traffic import all_reduce, is_narrow_float, is_partial, moved
 
 
@@ -56,15 +56,22 @@ def _on_meta(value: Any) -> Any:
     return torch.empty_like(value, device="meta") if isinstance(value, Tensor) else value
 
 
+def _result_type(op: Any, spread: Spread) -> torch.dtype:
+    """From a call on meta tensors, which also checks the given types and options."""
+    result: Tensor = op(*map(_on_meta, spread.local.values()))
+    return result.dtype
+
+
 def _reduced(op: Any, spread: Spread, axes: _Axes) -> DTensor:
     over = spread.summed_over(axes.bins)
     if not over:
         return spread.result(op(**spread.local), axes.bins)
-    # A share calls the op with other types and options, which could hide a fault in the given
-    # ones. So the op first checks those, on meta tensors.
-    op(*map(_on_meta, spread.local.values()))
+    # First, since a share calls the op with other types and options, which could hide a fault.
+    dtype = _result_type(op, spread)
     indexed = {label for labels in axes.index().values() for label in labels}
-    share = Share(op, spread, over, [a for a in axes.before + axes.after if a not in indexed])
+    share = Share(
+        op, spread, over, [a for a in axes.before + axes.after if a not in indexed], dtype
+    )
     return spread.result(share.compute(), axes.bins, None if share.is_whole else share.kind)
 
 
@@ -126,7 +133,7 @@ def over_messages(declared: Declaration, given: Arguments) -> DTensor:
 
 def _per_edge(op: Any, spread: Spread, labels: Labels) -> DTensor:
     """A sum over each edge's columns. If those are sharded, a half result is rounded once."""
-    over, dtype = spread.summed_over(labels), result_type(spread.local)
+    over, dtype = spread.summed_over(labels), _result_type(op, spread)
     if not over or not is_narrow_float(dtype):
         return spread.result(op(**spread.local), labels)
     part = op(**(spread.local | {"dtype": torch.float32}))

@@ -49,8 +49,10 @@ class CoordinateMaps {
 
   Tensor updated(Update update, Tensor target, const Tensor& entries) const {
     const auto call = [&](const auto& ops, auto... operands) {
-      ops[static_cast<int>(update)](arg::WrittenTarget{target}, arg::Mask{mask_},
-                                    arg::Deterministic{geometry_.deterministic}, operands...);
+      const auto& op =
+          *std::ranges::find(ops, update, [](const auto& each) { return each.update; });
+      op(arg::WrittenTarget{target}, arg::Mask{mask_}, arg::Deterministic{geometry_.deterministic},
+         operands...);
     };
     if (is_tiled()) {
       call(kTileAtomicOps, arg::TileIndex{{index_}}, arg::Tiles{entries},
@@ -206,9 +208,8 @@ Derivative derive_update(Update update, const TileAtomicCall& call) {
 
 void add_update_derivatives(torch::Library& m, const auto& ops) {
   for (const auto& op : ops) {
-    add_derivative_in_place(m, op, [update = static_cast<Update>(&op - ops)](auto& call) {
-      return derive_update(update, call);
-    });
+    add_derivative_in_place(
+        m, op, [update = op.update](auto& call) { return derive_update(update, call); });
   }
 }
 

@@ -68,9 +68,8 @@ Tensor call_on_elements(const auto& op, const Tensor& target, TensorList index,
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(torch_tileops, m) {
-  for (const Op<AtomicCall>& op : kAtomicOps) {
-    op.add_kernel(m, [update = static_cast<Update>(&op - kAtomicOps)](DeviceKind kind,
-                                                                      const AtomicCall& call) {
+  for (const auto& op : kAtomicOps) {
+    op.add_kernel(m, [update = op.update](DeviceKind kind, const AtomicCall& call) {
       return update_elements(kind, update, call, "value", call.value, {});
     });
   }

@@ -54,10 +54,10 @@ arg::Step step_from(at::OptionalIntArrayRef step) {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(torch_tileops, m) {
-  for (const Op<TileAtomicCall>& op : kTileAtomicOps) {
-    op.add_kernel(
-        m, [update = static_cast<Update>(&op - kTileAtomicOps)](
-               DeviceKind kind, const TileAtomicCall& call) { update_tiles(kind, update, call); });
+  for (const auto& op : kTileAtomicOps) {
+    op.add_kernel(m, [update = op.update](DeviceKind kind, const TileAtomicCall& call) {
+      update_tiles(kind, update, call);
+    });
   }
   kGatherTiles.add_kernel(m, gather_tiles);
 }

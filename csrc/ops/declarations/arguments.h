@@ -16,6 +16,7 @@ inline constexpr const char* kDtype = "dtype";
 inline constexpr const char* kSize = "size";
 
 inline constexpr const char* kIndex = "index";
+inline constexpr const char* kIsTuple = "is_tuple";
 inline constexpr const char* kPlan = "plan";
 inline constexpr const char* kDimSize = "dim_size";
 inline constexpr const char* kEntries = "entries";      // A value per entry.
@@ -88,7 +89,7 @@ struct Required : Argument {
 };
 
 TILEOPS_INDEX(Index, index, kIndex, false);
-TILEOPS_OF_INDEX(IsTuple, schema::Bool, is_tuple, kOption, index.is_tuple);
+TILEOPS_OF_INDEX(IsTuple, schema::Bool, is_tuple, kIsTuple, index.is_tuple);
 TILEOPS_OF_INDEX(Plan, schema::OptionalTensors, plan, kPlan, index.plan);
 TILEOPS_ARGUMENT(Src, schema::ReadTensor, src, kEntries);
 TILEOPS_ARGUMENT(Input, schema::ReadTensor, input, kBins);

@@ -48,9 +48,7 @@ struct Call : First, Rest... {
 
 template <class Call>
 at::ScalarType result_type_of(const Call& call) {
-  if constexpr (std::is_base_of_v<arg::ResultType, Call>) {
-    return call.dtype;
-  } else if constexpr (std::is_base_of_v<arg::Dtype, Call>) {
+  if constexpr (std::is_base_of_v<arg::Dtype, Call>) {
     return call.dtype.value_or(call.first().scalar_type());
   } else {
     return call.first().scalar_type();

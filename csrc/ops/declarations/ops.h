@@ -153,15 +153,26 @@ inline const Traits kOnBits = {family::kAtomics, Types::kIntegers, {{role::kPerC
 inline const Traits kOnTilesOfNumbers = {family::kAtomics, Types::kIntegersAndFloats};
 inline const Traits kOnTilesOfBits = {family::kAtomics, Types::kIntegers};
 
-// Both lists are in the order of Update.
-inline const Op<AtomicCall> kAtomicOps[] = {{"atomic_add", kOnNumbers}, {"atomic_min", kOnNumbers},
-                                            {"atomic_max", kOnNumbers}, {"atomic_and", kOnBits},
-                                            {"atomic_or", kOnBits},     {"atomic_xor", kOnBits},
-                                            {"atomic_xchg", kOnNumbers}};
-inline const Op<TileAtomicCall> kTileAtomicOps[] = {
-    {"tile_atomic_add", kOnTilesOfNumbers}, {"tile_atomic_min", kOnTilesOfNumbers},
-    {"tile_atomic_max", kOnTilesOfNumbers}, {"tile_atomic_and", kOnTilesOfBits},
-    {"tile_atomic_or", kOnTilesOfBits},     {"tile_atomic_xor", kOnTilesOfBits}};
+template <class Call>
+struct UpdateOp : Op<Call> {
+  UpdateOp(const char* name, Update update, const Traits& traits)
+      : Op<Call>(name, traits), update(update) {}
+
+  Update update;
+};
+
+inline const UpdateOp<AtomicCall> kAtomicOps[] = {
+    {"atomic_add", Update::kAdd, kOnNumbers},  {"atomic_min", Update::kMin, kOnNumbers},
+    {"atomic_max", Update::kMax, kOnNumbers},  {"atomic_and", Update::kAnd, kOnBits},
+    {"atomic_or", Update::kOr, kOnBits},       {"atomic_xor", Update::kXor, kOnBits},
+    {"atomic_xchg", Update::kXchg, kOnNumbers}};
+inline const UpdateOp<TileAtomicCall> kTileAtomicOps[] = {
+    {"tile_atomic_add", Update::kAdd, kOnTilesOfNumbers},
+    {"tile_atomic_min", Update::kMin, kOnTilesOfNumbers},
+    {"tile_atomic_max", Update::kMax, kOnTilesOfNumbers},
+    {"tile_atomic_and", Update::kAnd, kOnTilesOfBits},
+    {"tile_atomic_or", Update::kOr, kOnTilesOfBits},
+    {"tile_atomic_xor", Update::kXor, kOnTilesOfBits}};
 inline const Op<CasCall> kAtomicCas("atomic_cas", kOnNumbers);
 
 using GatherTilesCall = Call<Tensor, arg::Source, arg::TileIndex, arg::TileShape, arg::Step,
