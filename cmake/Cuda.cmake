@@ -1,4 +1,4 @@
-tileops_choose_architectures(TORCH_CUDA_ARCH_LIST "${PYTORCH_VISIBLE_GPUS}" "7.5 8.0 9.0+PTX")
+tileops_choose_architectures(TORCH_CUDA_ARCH_LIST "${MACHINE_GPUS}" "7.5 8.0 9.0+PTX")
 
 # From PyTorch's spelling ("8.6", "9.0a", "9.0+PTX", "Hopper") to CMake's.
 set(named_Turing 7.5)
@@ -34,13 +34,19 @@ if(TILEOPS_NVCC AND NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
 endif()
 set(TILEOPS_GPU_LANGUAGE CUDA)
 enable_language(CUDA)
-find_package(CUDAToolkit REQUIRED)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)  # so that the toolkit's version need not be PyTorch's
+# A driver runs every toolkit of its own major version.
+string(REGEX MATCH "^[0-9]+" driver "${MACHINE_DRIVER}")
+string(REGEX MATCH "^[0-9]+" toolkit "${CMAKE_CUDA_COMPILER_VERSION}")
+if(TILEOPS_GPU STREQUAL "auto" AND MACHINE_GPUS AND toolkit GREATER driver)
+  message(FATAL_ERROR "nvcc is version ${CMAKE_CUDA_COMPILER_VERSION}, but this machine's driver runs CUDA "
+    "${MACHINE_DRIVER} at most. Update the driver, or set CUDA_HOME to a CUDA ${driver} toolkit and "
+    "delete ${PROJECT_BINARY_DIR}. To build for another machine, set TILEOPS_GPU=cuda.")
+endif()
 # nvcc's -O is for the host code alone, which here only launches kernels.
 string(REPLACE -O3 -O1 CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")
 
-function(tileops_configure_gpu kernels library)
+function(tileops_configure_gpu kernels)
   target_compile_options(${kernels} PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
-  # Static, so that the toolkit's version need not be PyTorch's.
-  target_link_libraries(${library} PRIVATE CUDA::cudart_static)
 endfunction()

@@ -1,14 +1,18 @@
 # Chooses the GPU back end. Sets TILEOPS_GPU_NAME and, unless that is "none", TILEOPS_GPU_LANGUAGE
-# and TILEOPS_ARCHITECTURES, and defines tileops_configure_gpu(kernels library).
+# and TILEOPS_ARCHITECTURES, and defines tileops_configure_gpu(kernels).
 find_program(TILEOPS_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATH_SUFFIXES bin
              PATHS /usr/local/cuda)
 
 set(TILEOPS_GPU_NAME ${TILEOPS_GPU})
 if(TILEOPS_GPU STREQUAL "auto")
-  if(PYTORCH_IS_ROCM)
+  if(MACHINE_TORCH_GPU STREQUAL "hip")
     set(TILEOPS_GPU_NAME hip)
-  elseif(TILEOPS_NVCC OR CMAKE_CUDA_COMPILER)
+  elseif(TILEOPS_NVCC OR CMAKE_CUDA_COMPILER OR DEFINED ENV{CUDACXX})
     set(TILEOPS_GPU_NAME cuda)
+  elseif(MACHINE_GPUS AND MACHINE_TORCH_GPU STREQUAL "cuda")
+    message(FATAL_ERROR "This machine has an NVIDIA GPU, but nvcc was not found, so torch_tileops "
+      "could not use the GPU. Install a CUDA toolkit of version ${MACHINE_DRIVER} or older, and put "
+      "its nvcc on PATH or set CUDA_HOME. Or set TILEOPS_GPU=none to build for the CPU only.")
   else()
     set(TILEOPS_GPU_NAME none)
   endif()

@@ -1,5 +1,16 @@
-tileops_choose_architectures(PYTORCH_ROCM_ARCH "${PYTORCH_VISIBLE_GPUS}" "gfx90a gfx942 gfx1100")
+tileops_choose_architectures(PYTORCH_ROCM_ARCH "${MACHINE_GPUS}" "gfx90a gfx942 gfx1100")
 set(CMAKE_HIP_ARCHITECTURES ${TILEOPS_ARCHITECTURES})
+
+# A PyTorch that runs on a ROCm from pip needs kernels for that one, and not for the system's.
+if(MACHINE_PIP_ROCM_RUNTIME AND NOT DEFINED ENV{ROCM_PATH} AND NOT DEFINED ENV{ROCM_HOME})
+  if(NOT MACHINE_PIP_ROCM_TOOLKIT)
+    message(FATAL_ERROR "ROCm was installed through pip, without the files that a build needs. Run "
+      "`pip install rocm[devel]` with the index that gave you PyTorch, and then `rocm-sdk init`.")
+  endif()
+  set(ENV{ROCM_PATH} "${MACHINE_PIP_ROCM_TOOLKIT}")
+  set(CMAKE_HIP_COMPILER_ROCM_ROOT "${MACHINE_PIP_ROCM_TOOLKIT}")
+  message(STATUS "torch_tileops ROCm: ${MACHINE_PIP_ROCM_TOOLKIT}")
+endif()
 
 find_program(TILEOPS_ROCM_CLANG clang++ NO_DEFAULT_PATH
              PATHS ENV ROCM_PATH ENV ROCM_HOME /opt/rocm PATH_SUFFIXES llvm/bin lib/llvm/bin)
@@ -14,7 +25,7 @@ if(NOT CMAKE_HIP_COMPILER_ID STREQUAL "Clang")
                       "${CMAKE_HIP_COMPILER}. Set ROCM_PATH, or TILEOPS_GPU=none for the CPU only.")
 endif()
 
-function(tileops_configure_gpu kernels library)
+function(tileops_configure_gpu kernels)
   # vendor/hip.h asks for a hardware float add only where that works on any memory.
   target_compile_options(${kernels} PRIVATE "$<$<COMPILE_LANGUAGE:HIP>:-munsafe-fp-atomics>")
   # Beyond 300 reads of a parameter, LLVM would copy all of it to each thread's scratch memory.
@@ -23,6 +34,4 @@ function(tileops_configure_gpu kernels library)
   # So would a lambda that is left as a call. hipcc inlines everything too.
   target_compile_options(${kernels} PRIVATE
     "$<$<COMPILE_LANGUAGE:HIP>:SHELL:-mllvm -amdgpu-early-inline-all -mllvm -amdgpu-function-calls=false>")
-  set_property(SOURCE ${PROJECT_SOURCE_DIR}/csrc/ops/runtime/backends.cpp
-               APPEND PROPERTY COMPILE_DEFINITIONS TILEOPS_WITH_HIP)
 endfunction()

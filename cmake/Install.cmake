@@ -1,13 +1,14 @@
-# The library, its headers and the package for find_package(TileOps).
+# The libraries, their headers, the binding's source and the package for find_package(TileOps).
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-install(TARGETS torch_tileops LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS tileops_kernels ${bindings} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY csrc/include DESTINATION .)
+# For a PyTorch release that has no binding here.
+install(DIRECTORY csrc/core csrc/ops DESTINATION share/torch_tileops/binding)
 
-# Python reads this before it loads the library, which only fits one PyTorch.
 file(CONFIGURE OUTPUT build_info.json CONTENT [[
-{"torch": "@PYTORCH_VERSION@", "gpu": "@TILEOPS_GPU_NAME@", "architectures": "@TILEOPS_ARCHITECTURES@"}
+{"gpu": "@TILEOPS_GPU_NAME@", "architectures": "@TILEOPS_ARCHITECTURES@"}
 ]])
 
 set(package_folder share/cmake/TileOps)
@@ -15,5 +16,5 @@ configure_package_config_file(cmake/TileOpsConfig.cmake.in TileOpsConfig.cmake
   INSTALL_DESTINATION ${package_folder} PATH_VARS CMAKE_INSTALL_LIBDIR)
 write_basic_package_version_file(TileOpsConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${CMAKE_BINARY_DIR}/build_info.json DESTINATION share/torch_tileops)
-install(FILES cmake/LibTorch.cmake ${CMAKE_BINARY_DIR}/TileOpsConfig.cmake
+install(FILES cmake/Bindings.cmake ${CMAKE_BINARY_DIR}/TileOpsConfig.cmake
   ${CMAKE_BINARY_DIR}/TileOpsConfigVersion.cmake DESTINATION ${package_folder})

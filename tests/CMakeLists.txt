@@ -1,21 +1,23 @@
 # What only the tests load. None of it is installed.
+add_library(PyTorch INTERFACE)
+tileops_use_libtorch(PyTorch INTERFACE "${MACHINE_FIRST_LIBTORCH}")
+list(GET bindings 0 binding)
+
 tileops_make_units(test_kernels kernels .cu)
 
 if(TILEOPS_GPU_LANGUAGE)
   add_library(test_kernels MODULE ${test_kernels})
   set_source_files_properties(${test_kernels} PROPERTIES LANGUAGE ${TILEOPS_GPU_LANGUAGE})
   target_link_libraries(test_kernels PRIVATE tileops_common)
-  tileops_configure_gpu(test_kernels test_kernels)
+  tileops_configure_gpu(test_kernels)
 endif()
 
 add_library(test_allocator MODULE allocator.cpp)
-target_compile_features(test_allocator PRIVATE cxx_std_20)
 target_link_libraries(test_allocator PRIVATE tileops_common PyTorch)
 
 # The programs that packaging/test_libtorch.py builds, here only so that clang-tidy knows their flags.
 add_library(libtorch_programs OBJECT EXCLUDE_FROM_ALL
   libtorch/every_op.cpp ../examples/libtorch/fit_centres.cpp)
-target_compile_features(libtorch_programs PRIVATE cxx_std_20)
 target_link_libraries(libtorch_programs PRIVATE tileops_common PyTorch)
 
 if(TILEOPS_EXECUTOR)

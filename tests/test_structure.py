@@ -13,7 +13,7 @@ from tests.support.paths import ROOT
 
 CSRC, PACKAGE = ROOT / "csrc", ROOT / "torch_tileops"
 # A layer may include itself and those below it. The two back ends do not know each other.
-HEIGHTS = {"include": 0, "core": 1, "cpu": 2, "gpu": 2, "ops": 3}
+HEIGHTS = {"include": 0, "core": 1, "cpu": 2, "gpu": 2, "kernels.cpp": 3, "ops": 3}
 PYTORCH_HEADERS = ("ATen/", "c10/", "torch/", "torch_tileops/")
 
 

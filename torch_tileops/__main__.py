@@ -39,7 +39,7 @@ def _first_fault(device: torch.device) -> str | None:
 def main() -> int:
     info = torch_tileops.build_info()
     gpu = f", {info['gpu']} for {info['architectures']}" if info["gpu"] != "none" else ""
-    print(f"torch_tileops {torch_tileops.__version__}, built for PyTorch {info['torch']}")
+    print(f"torch_tileops {torch_tileops.__version__}")
     print(f"PyTorch {torch.__version__}, Python {platform.python_version()}")
     print(f"Back ends: cpu{gpu}")
 

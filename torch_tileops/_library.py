@@ -1,32 +1,25 @@
-"""Loads the compiled library, once it is sure to fit the installed PyTorch."""
+"""Loads the compiled libraries, and tells what and where they are."""
 
 import json
 import zlib
-from pathlib import Path
 
 import torch
 
+from . import _binding
+from ._binding import FOLDER
 from ._torch_internals import add_to_cache_key
-
-_FOLDER = Path(__file__).parent / "_lib"
-_REBUILD = "pip install --no-build-isolation --no-deps --force-reinstall ."
 
 
 def _load() -> dict[str, str]:
-    library = _FOLDER / "lib" / "libtorch_tileops.so"
-    if not library.exists():
-        raise ImportError(f"torch_tileops in {_FOLDER.parent} is not built. Run: {_REBUILD}")
-    info: dict[str, str] = json.loads((_FOLDER / "share/torch_tileops/build_info.json").read_text())
-    # The build variant after the "+" does not change the libraries that the ops link to.
-    if info["torch"].partition("+")[0] != torch.__version__.partition("+")[0]:
-        raise ImportError(
-            f"torch_tileops was built for PyTorch {info['torch']}, but {torch.__version__} is "
-            f"installed. Rebuild it from its source folder: {_REBUILD}"
-        )
-    torch.ops.load_library(str(library))
+    if not _binding.KERNELS.exists():
+        raise ImportError(f"torch_tileops in {FOLDER.parent} is not built. Run: pip install .")
+    binding = _binding.load()
     # Inductor's cache cannot see derivative formulas in C++, and would serve an earlier build's.
-    add_to_cache_key(f"torch_tileops-{zlib.crc32(library.read_bytes()):08x}")
-    return info
+    add_to_cache_key(f"torch_tileops-{zlib.crc32(binding.read_bytes()):08x}")
+    info: dict[str, str] = json.loads((FOLDER / "share/torch_tileops/build_info.json").read_text())
+    if torch.version.hip and info["gpu"] == "cuda":  # as in the wheel
+        info = {"gpu": "none", "architectures": ""}
+    return {"torch": str(torch.__version__), **info}
 
 
 _build_info = _load()
@@ -34,7 +27,7 @@ ops = torch.ops.torch_tileops
 
 
 def build_info() -> dict[str, str]:
-    """This build's ``"torch"`` version, ``"gpu"`` back end and ``"architectures"``.
+    """The ``"torch"`` version in use, and the ``"gpu"`` back end and ``"architectures"`` for it.
 
     Example:
         >>> sorted(build_info())
@@ -51,7 +44,7 @@ def include_dir() -> str:
         >>> Path(include_dir(), "tileops/tileops.h").exists()
         True
     """
-    return str(_FOLDER / "include")
+    return str(FOLDER / "include")
 
 
 def cmake_prefix_path() -> str:
@@ -62,4 +55,4 @@ def cmake_prefix_path() -> str:
         >>> Path(cmake_prefix_path(), "share/cmake/TileOps").is_dir()
         True
     """
-    return str(_FOLDER)
+    return str(FOLDER)

@@ -121,4 +121,13 @@ class Backend {
 Backend& cpu_backend();
 Backend& gpu_backend();
 
+struct Kernels {
+  Backend* cpu;
+  Backend* gpu = nullptr;
+  bool is_for_amd = false;
+};
+
+// All that a binding sees of the kernels' library.
+[[gnu::visibility("default")]] Kernels kernels();
+
 }  // namespace torch_tileops

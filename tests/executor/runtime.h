@@ -47,6 +47,7 @@ inline constexpr auto kSharedBytes = &executor::Machine::shared_bytes;
 inline constexpr int kSortedBytesPerThread = 144;
 inline constexpr auto allocate_mapped = executor::api::Malloc;
 inline constexpr auto allow_shared_bytes = executor::api::succeed;
+inline const char* advice_on(executor::api::Error_t /*status*/) { return ""; }
 
 // As on NVIDIA at wave 32, and on AMD at 64.
 inline std::optional<std::uint64_t> stream_id(void* /*stream*/) {

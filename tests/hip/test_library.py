@@ -7,12 +7,13 @@ import shutil
 import struct
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 
 BUILD = Path(__file__).parents[2] / "build" / "hip"
-LIBRARY = BUILD / "libtorch_tileops.so"
+LIBRARY = BUILD / "libtileops_kernels.so"
 if not LIBRARY.exists():
     pytest.skip("needs `make hip`", allow_module_level=True)
 
@@ -115,7 +116,8 @@ def test_every_op_has_a_kernel_under_both_keys_and_says_when_there_is_no_device(
     # A fetched HIP runtime brings a newer C++ library than the one that PyTorch would load first.
     cxx_library = re.search(r"libstdc\+\+\S+ => (\S+)", output_of("ldd", LIBRARY))[1]
     probe = Path(__file__).with_name("probe.py")
-    report = json.loads(output_of(sys.executable, probe, LIBRARY, LD_PRELOAD=cxx_library))
+    (binding,) = BUILD.glob(f"libtorch_tileops-{metadata.version('torch').partition('+')[0]}*.so")
+    report = json.loads(output_of(sys.executable, probe, binding, LD_PRELOAD=cxx_library))
     assert report.keys() >= {"scatter", "scatter_reduce_", "gather", "bincount", "synchronize"}
     for name, by_key in report.items():
         for key in ("CUDA", "HIP"):

@@ -1,17 +1,15 @@
 """The installed CMake package, from programs with no Python."""
 
-import os
-import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
 import torch_tileops
-from tests.support.paths import BUILD, ROOT
+from tests.support.paths import BUILD, CMAKE, ROOT
 from tests.support.processes import run
+from torch_tileops._binding import release
 
-CMAKE = shutil.which("cmake", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 pytestmark = pytest.mark.backends("cpu", "cuda")
 
 
@@ -36,18 +34,18 @@ def test_programs_call_every_op_and_its_backward(device, programs):
     assert float(run(programs / "example/fit_centres", device).stdout.split()[-1]) < 1e-3
 
 
-def test_another_libtorch_is_refused_by_version(tmp_path):
+def test_an_old_libtorch_is_refused_by_version(tmp_path):
     version = tmp_path / "share/cmake/Torch/TorchConfigVersion.cmake"
     version.parent.mkdir(parents=True)
     version.write_text('set(PACKAGE_VERSION "2.10.0")')
     prefix, other = torch_tileops.cmake_prefix_path(), f"-DTILEOPS_LIBTORCH={tmp_path}"
     error = configure(ROOT / "examples/libtorch", tmp_path, prefix, other, check=False).stderr
-    assert "was built for LibTorch" in error
+    assert "needs LibTorch 2.11 or newer" in error
     assert "2.10.0" in error
 
 
 def test_the_build_needs_no_python(tmp_path):
     root = Path(sys.modules["torch"].__file__).parent
     options = f"-DTILEOPS_LIBTORCH={root}", "-DTILEOPS_PYTHON=false", "-DTILEOPS_GPU=none"
-    configure(ROOT, tmp_path, "", *options)
-    assert torch_tileops.build_info()["torch"][:4] in (tmp_path / "build_info.json").read_text()
+    chosen = f"binding: PyTorch {release(torch_tileops.build_info()['torch'])}\n"
+    assert chosen in configure(ROOT, tmp_path, "", *options).stdout

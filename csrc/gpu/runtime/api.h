@@ -22,7 +22,7 @@ inline void check_status(GPU_API(Error_t) status, const char* action) {
   if (status == GPU_API(Success)) return;
   static_cast<void>(GPU_API(GetLastError)());  // or the next call would fail too
   throw std::runtime_error(std::string("torch_tileops could not ") + action + ": " +
-                           GPU_API(GetErrorString)(status));
+                           GPU_API(GetErrorString)(status) + runtime::advice_on(status));
 }
 
 }  // namespace torch_tileops::gpu

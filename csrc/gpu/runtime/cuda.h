@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #define GPU_API(name) cuda##name
 
@@ -16,6 +17,31 @@ inline constexpr auto kProcessorCount = cudaDevAttrMultiProcessorCount;
 inline constexpr auto kWaveSize = cudaDevAttrWarpSize;
 inline constexpr auto kSharedBytes = cudaDevAttrMaxSharedMemoryPerBlockOptin;
 inline constexpr int kSortedBytesPerThread = 144;  // of keys, before registers spill
+
+// The cause and the cure of an error that comes from how the library was built, or else nothing.
+inline std::string advice_on(cudaError_t status) {
+  const auto dotted = [](int major, int minor) {
+    return std::to_string(major) + "." + std::to_string(minor);
+  };
+  const auto spelled = [&](int version) { return dotted(version / 1000, version % 1000 / 10); };
+  int driver = 0, device = 0;
+  cudaDriverGetVersion(&driver);
+  if (driver == 0) return ". No NVIDIA driver is installed";
+  if (status == cudaErrorInsufficientDriver || status == cudaErrorUnsupportedPtxVersion) {
+    return ". It was built with CUDA " + spelled(CUDART_VERSION) + ", but the driver runs CUDA " +
+           spelled(driver) + " at most. Update the driver, or rebuild it with an older nvcc";
+  }
+  if (status != cudaErrorNoKernelImageForDevice && status != cudaErrorInvalidDeviceFunction)
+    return "";
+  cudaDeviceProp gpu = {};
+  cudaGetDevice(&device);
+  cudaGetDeviceProperties(&gpu, device);
+  const std::string architecture = dotted(gpu.major, gpu.minor);
+  return ". It was built without this GPU's architecture, " + architecture +
+         (gpu.major * 10 + gpu.minor < 75
+              ? ", and needs 7.5 or newer"
+              : ". Rebuild it from source with " + architecture + " in TORCH_CUDA_ARCH_LIST");
+}
 
 inline cudaError_t allocate_mapped(void** memory, std::size_t bytes) {
   return cudaHostAlloc(memory, bytes, cudaHostAllocMapped | cudaHostAllocPortable);

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #define GPU_API(name) hip##name
 
@@ -16,6 +17,12 @@ inline constexpr auto kProcessorCount = hipDeviceAttributeMultiprocessorCount;
 inline constexpr auto kWaveSize = hipDeviceAttributeWarpSize;
 inline constexpr auto kSharedBytes = hipDeviceAttributeMaxSharedMemoryPerBlock;
 inline constexpr int kSortedBytesPerThread = 96;
+
+inline std::string advice_on(hipError_t status) {
+  if (status != hipErrorNoBinaryForGpu && status != hipErrorInvalidDeviceFunction) return "";
+  return ". It was built without this GPU's architecture. Rebuild it with the gfx name that "
+         "rocminfo shows in PYTORCH_ROCM_ARCH";
+}
 
 // Coherent, or the host would see a kernel's writes only after it has waited for it.
 inline hipError_t allocate_mapped(void** memory, std::size_t bytes) {

@@ -88,7 +88,7 @@ std::vector<std::pair<c10::DispatchKey, DeviceKind>> Declaration::device_keys() 
   // ROCm tensors carry the CUDA key too. A CPU-only build takes the key to say how to rebuild.
   std::vector<std::pair<Key, DeviceKind>> keys = {
       {Key::CPU, DeviceKind::kCpu}, {Key::Meta, DeviceKind::kMeta}, {Key::CUDA, DeviceKind::kGpu}};
-  if (is_built_for_hip()) keys.emplace_back(Key::HIP, DeviceKind::kGpu);
+  if (kernels().is_for_amd) keys.emplace_back(Key::HIP, DeviceKind::kGpu);
   return keys;
 }
 

@@ -18,7 +18,11 @@
 #include <torch/csrc/autograd/graph_task.h>
 #include <torch/csrc/autograd/saved_variable.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
+#include <torch/csrc/stable/c/shim.h>
 
+#include <atomic>
+#include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <type_traits>
@@ -53,6 +57,27 @@ inline at::Tensor empty(c10::IntArrayRef shape, at::ScalarType type, c10::Device
                         c10::Allocator* allocator) {
   const c10::DispatchKeySet key(c10::computeDispatchKey(type, at::kStrided, device));
   return at::detail::empty_generic(shape, allocator, key, type, std::nullopt);
+}
+
+// Runs work(0) to work(workers - 1) on PyTorch's threads. at::parallel_for is a header, which would
+// need the very OpenMP that PyTorch was built with.
+inline void parallel(int workers, const std::function<void(int)>& work) {
+  struct Job {
+    const std::function<void(int)>& work;
+    std::atomic_flag has_failed;
+    std::exception_ptr error;  // The C interface would lose it.
+  } job{work};
+  const auto run = [](int64_t begin, int64_t end, void* context) {
+    Job& shared = *static_cast<Job*>(context);
+    try {
+      for (int64_t worker = begin; worker < end; ++worker) shared.work(static_cast<int>(worker));
+    } catch (...) {
+      if (!shared.has_failed.test_and_set()) shared.error = std::current_exception();
+    }
+  };
+  TORCH_CHECK(torch_parallel_for(0, workers, 1, run, &job) == AOTI_TORCH_SUCCESS,
+              "PyTorch could not start its threads");
+  if (job.error) std::rethrow_exception(job.error);
 }
 
 // The dispatcher

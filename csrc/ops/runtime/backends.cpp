@@ -1,6 +1,6 @@
 #include "ops/runtime/backends.h"
 
-#include <c10/util/Exception.h>
+#include <ATen/Context.h>
 
 #include <utility>
 
@@ -8,13 +8,8 @@ namespace torch_tileops::ops {
 namespace {
 
 Backend*& slot(DeviceKind kind) {
-#if defined(TILEOPS_WITH_GPU)
-  static Backend* gpu = &gpu_backend();
-#else
-  static Backend* gpu = nullptr;
-#endif
-  static Backend* cpu = &cpu_backend();
-  return kind == DeviceKind::kGpu ? gpu : cpu;
+  static Kernels backends = kernels();
+  return kind == DeviceKind::kGpu ? backends.gpu : backends.cpu;
 }
 
 }  // namespace
@@ -23,21 +18,19 @@ Backend* set_backend(DeviceKind kind, Backend* backend) {
   return std::exchange(slot(kind), backend);
 }
 
-bool is_built_for_hip() {
-#if defined(TILEOPS_WITH_HIP)
-  return true;
-#else
-  return false;
-#endif
-}
-
 Backend* find_backend(DeviceKind kind) { return slot(kind); }
 
 Backend& backend_for(DeviceKind kind) {
+  if (kind != DeviceKind::kGpu) return *slot(kind);
+  static const bool lacks_amd_kernels = at::Context::hasROCM() && !kernels().is_for_amd;
+  TORCH_CHECK(!lacks_amd_kernels,
+              "torch_tileops got a tensor on an AMD GPU, but was built without HIP. Build it from "
+              "its source folder, with ROCm installed: TILEOPS_GPU=hip pip install --no-deps "
+              "--force-reinstall .");
   TORCH_CHECK(slot(kind) != nullptr,
               "torch_tileops got a GPU tensor, but was built for the CPU only. Put the CUDA "
-              "toolkit's nvcc on PATH (or set CUDA_HOME; for AMD, ROCM_PATH) and rebuild it from "
-              "its source folder: pip install --no-build-isolation --no-deps --force-reinstall .");
+              "toolkit's nvcc on PATH, or set CUDA_HOME, and rebuild it from its source folder: "
+              "pip install --no-deps --force-reinstall .");
   return *slot(kind);
 }
 

@@ -13,8 +13,6 @@ enum class DeviceKind : std::uint8_t { kCpu, kGpu, kMeta };
 // Returns the back end that was there before, if any.
 C10_EXPORT Backend* set_backend(DeviceKind kind, Backend* backend);
 
-bool is_built_for_hip();
-
 // Null if this build has none.
 Backend* find_backend(DeviceKind kind);
 // Says how to rebuild if this build has none.

@@ -94,9 +94,7 @@ void CallContext::release_after(const void* memory) {
 int CallContext::threads() const { return at::in_parallel_region() ? 1 : at::get_num_threads(); }
 
 void CallContext::parallel(int workers, const std::function<void(int)>& work) {
-  at::parallel_for(0, workers, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t worker = begin; worker < end; ++worker) work(static_cast<int>(worker));
-  });
+  internals::parallel(workers, work);
 }
 
 int CallContext::device() const { return std::max<int>(device_.index(), 0); }
