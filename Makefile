@@ -8,16 +8,26 @@ unexport PYTHONDONTWRITEBYTECODE
 # A few tests take minutes, so an idle worker takes over what waits behind them.
 pytest = pytest -q -n auto --maxprocesses 8 --dist worksteal
 python = "$$($(with) test -c 'import sys; print(sys.executable)')"
-torch_scatter = $(or $(TILEOPS_CACHE),build)/torch_scatter
+cache = $(or $(TILEOPS_CACHE),build)
+torch_scatter = $(cache)/torch_scatter
 
-.PHONY: build demo test-build test test-install test-newest test-torch-scatter bench bench-cliffs bench-sweep bench-training hip sanitize lint format clean
+.PHONY: build demo wheel torch-scatter-wheel test-build test test-install test-wheel test-newest test-torch-scatter bench bench-cliffs bench-sweep bench-training hip sanitize lint format clean
 .NOTPARALLEL:
 
 build:
 	$(with) build $(build_in_place)
 
+# With no GPU, it does not wait for kernels that it cannot run.
+demo: export TILEOPS_GPU ?= $(if $(wildcard /dev/nvidiactl /dev/kfd /dev/dxg),auto,none)
 demo: build
 	$(with) demo -m examples.quantize_colors $(ARGS)
+
+wheel:
+	scripts/build_wheel.sh $(cache)/wheel
+
+# A wheel named torch_scatter, for projects that require that package.
+torch-scatter-wheel:
+	$(with) packaging -m build --wheel --outdir dist wheels/torch_scatter
 
 bench: build
 	$(with) bench -m benchmarks $(ARGS)
@@ -40,6 +50,10 @@ test: test-build
 
 test-install:
 	$(with) test -m $(pytest) tests/packaging/installs.py
+
+# Tests the wheel in dist/, under each Python in WHEEL_PYTHONS.
+test-wheel: torch-scatter-wheel
+	$(with) packaging -m pytest -q -s --confcutdir tests/packaging $(ARGS) tests/packaging/wheels.py
 
 # Compares compat.torch_scatter with the real package.
 test-torch-scatter: test-build
@@ -76,6 +90,7 @@ lint: test-build
 	$(with) lint -m ruff format --check
 	$(with) lint -m mypy
 	clang-format --dry-run --Werror $(cxx_files)
+	actionlint
 	$(PYTHON) scripts/tidy.py build/cmake $(filter %.cpp,$(cxx_files))
 
 format:

@@ -27,6 +27,7 @@ NEEDS = {
     "bench": [*BUILD, "matplotlib"],
     "training": [*BUILD, PYG],
     "test": TEST,
+    "packaging": ["build", "cmake", "pytest", "uv"],
     "newest": ["torch", *BUILD[1:], *PYTEST],
     "lint": [*TEST, "ruff", "mypy", "types-setuptools"],
 }
