@@ -48,7 +48,7 @@ class Environment:
     def __init__(self, folder, python):
         self.folder, self.python = folder, folder / "env/bin/python"
         run(sys.executable, "-m", "uv", "venv", "--python", python, folder / "env")
-        self.variables = {"TORCH_EXTENSIONS_DIR": str(folder / "extensions")}
+        self.variables = {"TORCH_EXTENSIONS_DIR": str(folder / "extensions"), "CCACHE_DISABLE": "1"}
 
     def install(self, *arguments):
         run(sys.executable, "-m", "uv", "pip", "install", "--python", self.python, *arguments)
@@ -124,10 +124,14 @@ def unknown_release(tmp_path_factory):
 
 
 def test_eight_ranks_compile_once_after_a_build_that_was_killed(unknown_release, tmp_path):
-    # It notes each compile. Optimising would only double this test's time.
+    # It notes each compile, and stalls in the first. Optimising would only double this test's time.
     log, compiler = tmp_path / "compiles", tmp_path / "g++"
-    note = f'case "$*" in *binding.cpp*) echo >>{log}; set -- "$@" -O0;; esac'
-    compiler.write_text(f'#!/bin/sh\n{note}\nexec g++ "$@"')
+    compiler.write_text(f"""#!/bin/sh
+        case "$*" in *binding.cpp*)
+          [ -e {log} ] || {{ echo >{log}; exec sleep 9; }}
+          echo >>{log};;
+        esac
+        exec g++ "$@" -O0""")
     compiler.chmod(0o755)
 
     killed = unknown_release.start("-c", "import torch_tileops", CXX=str(compiler))
