@@ -22,18 +22,6 @@ TILEOPS_DEVICE void atomic_combine(Sum<Value>, Cell* cell, Cell value, MemorySco
   tileops::vendor::fetch<tileops::AtomicOp::kAdd>(cell, value, MemoryOrder::kRelaxed, scope);
 }
 
-// Takes the cell's product out and puts the new one back, then does the same with what that
-// displaced. Of the waves that compete for a cell, a round serves about half; compare-and-swap
-// would serve one.
-template <class Value, class Cell>
-TILEOPS_DEVICE void atomic_combine(Product<Value>, Cell* cell, Cell value, MemoryScope scope) {
-  const auto exchange = [&](Cell product) {
-    return tileops::atomic_xchg(cell, product, MemoryOrder::kRelaxed, scope);
-  };
-  TILEOPS_NO_UNROLL
-  while (value != 1) value = exchange(exchange(1) * value);
-}
-
 // Few values are a new extreme, and a load is far cheaper than an atomic, above all on a crowded
 // cell.
 template <class Value, class Cell>
@@ -44,11 +32,9 @@ TILEOPS_DEVICE void atomic_combine(Extreme<Value>, Cell* cell, Cell key, MemoryS
 }
 
 // Whether so many lanes are here together that they should merge first: a loop on one cell serves
-// only one lane of a wave a round. A sum's loop is the compiler's own and has shorter rounds, so it
-// bears more.
-template <class Reducer>
+// only one lane of a wave a round.
 TILEOPS_DEVICE bool is_in_crowd() {
-  constexpr int kCrowd = std::is_same_v<Reducer, Sum<typename Reducer::Value>> ? 14 : 5;
+  constexpr int kCrowd = 14;
   return __builtin_popcountll(tileops::vendor::ActiveLanes().mask) >= kCrowd;
 }
 

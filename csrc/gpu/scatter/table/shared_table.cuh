@@ -78,7 +78,9 @@ class Table {
       TILEOPS_UNROLL
       for (uint32_t& address : addresses) address = address_of(address);
     }
-    if (has_shared_atomic(reducer_)) {
+    if constexpr (kMultiplies) {
+      multiply(lanes, addresses, values);
+    } else if (has_shared_atomic(reducer_)) {
       TILEOPS_UNROLL
       for (int i = 0; i < kCount; ++i) {
         if (values[i] != Reducer::identity())
@@ -149,6 +151,7 @@ class Table {
 
  private:
   static constexpr bool kSumsFloats = std::is_same_v<Reducer, Sum<float>>;
+  static constexpr bool kMultiplies = std::is_same_v<Reducer, Product<typename Reducer::Value>>;
   static constexpr uint32_t kCellBytes = sizeof(Cell);
   static constexpr MemoryOrder kRelaxed = MemoryOrder::kRelaxed;
   static constexpr MemoryScope kBlock = MemoryScope::kBlock;
@@ -251,20 +254,49 @@ class Table {
 
   // For a reducer with no atomic instruction. A thread exchanges a cell for the identity, combines,
   // and exchanges the result back. If another thread has left something there meanwhile, that is
-  // displaced, and added by compare-and-swap.
-  template <int kCount>
-  TILEOPS_DEVICE void add_by_exchange(const uint32_t (&addresses)[kCount], Cell (&values)[kCount]) {
-    constexpr int kInFlight = tileops::minimum(kCount, 4);
+  // displaced, and returned.
+  template <int kInFlight>
+  TILEOPS_DEVICE Tile<Cell, kInFlight> exchange_in(const uint32_t* addresses,
+                                                   const Cell* values) const {
     const auto exchange = [&](int i, Cell cell) {
       return tileops::atomic_xchg(cell_in(addresses[i]), cell, kRelaxed, kBlock);
     };
+    const auto totals = Tile<Cell, kInFlight>::generate(
+        [&](int i) { return Reducer::combine(exchange(i, Reducer::identity()), values[i]); });
+    return totals.generate([&](int i) { return exchange(i, totals[i]); });
+  }
+
+  // What is displaced goes round again. Of the waves that compete for a cell, a round serves about
+  // half; compare-and-swap would serve one. All `lanes` stay in the loop until the last is done:
+  // with some waiting behind it for the others, an H100 hangs now and then.
+  template <int kCount>
+  TILEOPS_DEVICE void multiply(const tileops::vendor::ActiveLanes& lanes,
+                               const uint32_t (&addresses)[kCount],
+                               const Cell (&values)[kCount]) const {
+    constexpr int kInFlight = tileops::minimum(kCount, 4);
     TILEOPS_UNROLL
     for (int first = 0; first < kCount; first += kInFlight) {
+      auto displaced = exchange_in<kInFlight>(addresses + first, values + first);
       TILEOPS_UNROLL
-      for (int i = first; i < first + kInFlight; ++i)
-        values[i] = Reducer::combine(exchange(i, Reducer::identity()), values[i]);
-      auto displaced = Tile<Cell, kInFlight>::generate(
-          [&](int i) { return exchange(first + i, values[first + i]); });
+      for (int i = 0; i < kInFlight; ++i) {
+        Cell& left = displaced[i];
+        TILEOPS_NO_UNROLL
+        for (bool is_retry = false; lanes.any(left != 1); is_retry = true) {
+          const uint32_t key = left != 1 ? addresses[first + i] : ~0U - tileops::lane_id();
+          if (is_retry && !merge_peers(key, left, [](Cell a, Cell b) { return a * b; })) left = 1;
+          if (left != 1) left = exchange_in<1>(addresses + first + i, &left)[0];
+        }
+      }
+    }
+  }
+
+  // What is displaced is added by compare-and-swap.
+  template <int kCount>
+  TILEOPS_DEVICE void add_by_exchange(const uint32_t (&addresses)[kCount], Cell (&values)[kCount]) {
+    constexpr int kInFlight = tileops::minimum(kCount, 4);
+    TILEOPS_UNROLL
+    for (int first = 0; first < kCount; first += kInFlight) {
+      const auto displaced = exchange_in<kInFlight>(addresses + first, values + first);
       // AMD's compiler would put a comparison's result in scratch memory, if it has one element.
       Mask<kInFlight> is_displaced;
       TILEOPS_UNROLL
@@ -280,7 +312,7 @@ class Table {
   }
 
   TILEOPS_DEVICE void add_displaced(uint32_t address, Cell value) const {
-    if (is_in_crowd<Reducer>()) {
+    if (is_in_crowd()) {
       if (!merge_peers(address, value, [](Cell a, Cell b) { return Reducer::combine(a, b); }))
         return;
     }
