@@ -138,13 +138,18 @@ def test_gather_csr_writes_only_its_segments(device):
 @pytest.mark.parametrize("reduce", ["sum", "mul", "max"])
 def test_a_few_entries_into_a_huge_out_cost_less_than_a_pass(device, reduce):
     def seconds(work):
-        def until_done():
+        if device.type == "cpu":
+            return min(timeit.repeat(work, number=1, repeat=20))
+        return min(seconds_in_kernels(work) for _ in range(3))
+
+    def seconds_in_kernels(work):
+        """A clock would also count the turns of other processes on the GPU."""
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             work()
             torch_tileops.synchronize(device)
-
-        return min(timeit.repeat(until_done, number=1, repeat=20))
+        return sum(event.device_time for event in profile.events()) / 1e6
 
     out = torch.ones(2**29 if device.type == "cuda" else 2**25, device=device)
     src, index = torch.ones(8, device=device), torch.arange(8, device=device) * (len(out) // 8)
     call = seconds(lambda: ours.scatter(src, index, out=out, reduce=reduce))
-    assert call < seconds(out.neg_) / 3
+    assert 0 < call < seconds(out.neg_) / 3
