@@ -2,7 +2,7 @@
 PYTHON ?= python3
 with = $(PYTHON) scripts/environment.py
 build_in_place = setup.py --quiet build_ext --inplace
-cxx_files = $(shell find csrc tests examples -name '*.h' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.cu')
+cxx_files = $(shell find benchmarks csrc tests examples -name '*.h' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.cu')
 # Packages are installed without bytecode, and compiling PyTorch takes seconds in each process.
 unexport PYTHONDONTWRITEBYTECODE
 # A few tests take minutes, so an idle worker takes over what waits behind them.
@@ -11,7 +11,7 @@ python = "$$($(with) test -c 'import sys; print(sys.executable)')"
 cache = $(or $(TILEOPS_CACHE),build)
 torch_scatter = $(cache)/torch_scatter
 
-.PHONY: build demo wheel torch-scatter-wheel test-build test test-install test-wheel test-newest test-torch-scatter bench bench-cliffs bench-sweep bench-training hip sanitize lint format clean
+.PHONY: build demo wheel torch-scatter-wheel test-build test test-install test-wheel test-newest test-torch-scatter bench bench-host bench-cliffs bench-sweep bench-training hip sanitize lint format clean
 .NOTPARALLEL:
 
 build:
@@ -31,6 +31,9 @@ torch-scatter-wheel:
 
 bench: build
 	$(with) bench -m benchmarks $(ARGS)
+
+bench-host: build
+	$(with) bench -m benchmarks.host $(ARGS)
 
 bench-cliffs: build
 	$(with) bench -m benchmarks.cliffs $(ARGS)

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from dataclasses import replace
 
 import torch
 
@@ -37,8 +38,9 @@ def main() -> None:
     results = []
     for number, case in enumerate(cases, 1):
         print(f"[{number}/{len(cases)}] {case.name}", end=" ", file=sys.stderr, flush=True)
+        case = replace(case, is_brief=case.is_brief or arguments.graph)
         results.append(measure(case, share, device, rate, arguments.peers.__contains__))
-        print(f"{results[-1].ms:.3f} ms, {results[-1].strategy}", file=sys.stderr)
+        print(f"{results[-1].ms:.4f} ms, {results[-1].strategy}", file=sys.stderr)
 
     print(f"\n{machine}\n\n{report.table(results)}\n\n{report.summary(results)}")
     arguments.out.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ import torch
 
 from .atomics import Slots, Tiles
 from .graphs import Graph
-from .scatters import Bins, Counts, N, confusion, gbdt
+from .scatters import Bins, Counts, N, TableUpdate, confusion, gbdt
 from .workload import Case
 
 FEW_BINS = [
@@ -114,6 +114,46 @@ ROW_VARIANTS = [
     Case("gather16", Graph(2**24, 169_343, 16).gather),
 ]
 
+MOLECULES = Bins(3300, torch.int32, "even", length=7000, width=300, shrinks=())
+READOUT = Bins(128, torch.int16, "graph", length=3300, width=300, is_sorted=True, shrinks=())
+SAMPLED = Bins(26_000, torch.int32, "graph", length=400_000, width=128, shrinks=LENGTH_AND_BINS)
+
+_EVERYDAY = {
+    "cora": replace(MOLECULES, bins=2708, skew="graph", length=13_264, width=16),
+    "molecules": MOLECULES,
+    "molecules_det": replace(MOLECULES, deterministic=True),
+    "readout": READOUT,
+    "readout_mean": replace(READOUT, reduce="mean"),
+    "atom_forces": Bins(4000, torch.int32, length=200_000, width=3, shrinks=()),
+    "sampled": replace(SAMPLED, is_sorted=True),
+    "sampled_max": replace(SAMPLED, bins=10_000, reduce="amax", length=100_000, width=64),
+    "degree": replace(ARXIV, length=2_000_000, width=None),
+    "loss_per_sample": Bins(64, torch.int8, length=32_768, is_sorted=True, shrinks=()),
+    "decode_combine": Bins(
+        128, torch.int16, "even", dtype=torch.bfloat16, length=1024, width=4096, shrinks=()
+    ),
+    "pillars": replace(SAMPLED, bins=30_000, reduce="amax", length=300_000, width=64),
+}
+EVERYDAY = [Case(name, shape, is_brief=True) for name, shape in _EVERYDAY.items()]
+
+_EVERYDAY_VARIANTS = {
+    "sparse_mean": replace(
+        SAMPLED, bins=621_555, skew="uniform", reduce="mean", length=3975, width=33
+    ),
+    "wide_zipf": replace(
+        SAMPLED, bins=2101, skew="zipf", dtype=torch.bfloat16, length=1707, width=3000
+    ),
+    "sorted_pairs": Bins(
+        1000, torch.int32, reduce="mean", length=40_000_000, width=2, is_sorted=True
+    ),
+}
+EVERYDAY_VARIANTS = [Case(name, shape, is_brief=True) for name, shape in _EVERYDAY_VARIANTS.items()]
+
+IN_PLACE = [
+    Case("table_update", TableUpdate(2**23, 2**17, 128)),
+    Case("table_update_det", TableUpdate(2**23, 2**17, 128, deterministic=True)),
+]
+
 ATOMICS = [
     Case("slots64", Slots(64, torch.int8, N // 2)),
     Case("slots64_det", Slots(64, torch.int8, N // 2, deterministic=True)),
@@ -139,6 +179,9 @@ GROUPS = {
     "variants": VARIANTS,
     "rows": ROWS,
     "row_variants": ROW_VARIANTS,
+    "everyday": EVERYDAY,
+    "everyday_variants": EVERYDAY_VARIANTS,
+    "in_place": IN_PLACE,
     "atomics": ATOMICS,
     "atomic_variants": ATOMIC_VARIANTS,
 }

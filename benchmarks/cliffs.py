@@ -91,6 +91,7 @@ def kinds() -> Iterator[Kind]:
     shapes = [((2**25,), bins) for bins in (16, 256, 4096, 25_000, 56_000, 2**20)]
     shapes += [((2**20,), 2**18), ((2**23, 3), 2000), ((2**23, 3), 2**17), ((2**15, 24), 2**16)]
     shapes += [((2**20, 16), 2**17), ((2**16, 64), 2**14), ((2**14, 300), 2**13)]
+    shapes += [((24_000,), 4096), ((2**13, 31), 500), ((2**13, 64), 2000)]
     for (shape, bins), (reduce, name) in itertools.product(shapes, reductions):
         yield kind(reduce, shape, bins, name, partial(_scatter, "scatter", reduce=reduce))
     for op in "scatter_max", "scatter_softmax", "scatter_var":

@@ -8,13 +8,20 @@ from torch import Tensor
 
 import torch_tileops
 
-from .timing import median_seconds, seconds_per_call, workspace_bytes
+from .timing import (
+    in_cuda_graph,
+    median_seconds,
+    seconds_per_call,
+    waits_for_the_gpu,
+    workspace_bytes,
+)
 from .workload import Case
 
 # A peer is tried on this share of a case first, and left out if it would need too long for all.
 _TRIAL_SHARE = 1 / 256
 _HOPELESS_SECONDS = 1.5
 _COMPARED_AT_ONCE = 2**26
+_CALLS_IN_A_GRAPH = 10
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,11 @@ def hopeless_peers(case: Case, share: float, device: torch.device) -> set[str]:
     """The peers that are too slow to time: on a GPU, some take minutes on a crowded bin."""
     hopeless = set()
     for name, call in case.make(share * _TRIAL_SHARE, device).peers().items():
-        if name not in ("inductor", "triton"):  # a trial would cost a second compilation
+        if name not in (
+            "inductor",
+            "partitioned",
+            "triton",
+        ):  # a trial would cost a second compilation
             call()
             if seconds_per_call(call, 1, device) / _TRIAL_SHARE > _HOPELESS_SECONDS:
                 hopeless.add(name)
@@ -83,7 +94,12 @@ def measure(
     peer_errors = {
         name: relative_error(work.comparable(call()), expected) for name, call in peers.items()
     }
-    ms, *peer_ms = (1e3 * time for time in median_seconds([work.ours, *peers.values()], device))
+    timed, calls = [work.ours, *peers.values()], 1
+    if case.is_brief and device.type != "cpu":
+        peers = {name: call for name, call in peers.items() if not waits_for_the_gpu(call)}
+        calls = _CALLS_IN_A_GRAPH
+        timed = [in_cuda_graph(call, calls) for call in (work.ours, *peers.values())]
+    ms, *peer_ms = (1e3 * time / calls for time in median_seconds(timed, device))
     return Result(
         name=case.name,
         strategy=strategy,

@@ -14,6 +14,14 @@ def compiled(call: Call) -> Call:
     return torch.compile(call, dynamic=False)
 
 
+def partitioned_peers(call: Call) -> dict[str, Call]:
+    """Inductor with TORCHINDUCTOR_PARTITIONED_SCATTER_ENABLED=1, where PyTorch has that."""
+    option = "partitioned_scatter_enabled"
+    if option not in torch._inductor.list_options():
+        return {}
+    return {"partitioned": torch.compile(call, dynamic=False, options={option: True})}
+
+
 def deterministically(peers: dict[str, Call]) -> dict[str, Call]:
     """Keeps the peers that have a deterministic mode, and runs them in that mode."""
 
@@ -90,6 +98,11 @@ def scatter_peers(
     }
     if index.dim() == 1 and reduce == "sum":
         peers["index_add"] = lambda: empty_bins(src, dim, bins, reduce).index_add_(dim, index, src)
+    if index.dim() == 1 and reduce == "sum" and dim == 0 and src.is_cuda:
+        # That pass looks for this form.
+        peers |= partitioned_peers(
+            lambda: empty_bins(src, 0, bins, reduce).index_put((narrow.long(),), src, True)
+        )
     if offsets and src.is_floating_point():
         peers["segment_reduce"] = lambda: torch.segment_reduce(
             src, name, offsets=offsets(), axis=dim, unsafe=True

@@ -116,6 +116,46 @@ class Bins:
 
 
 @dataclass(frozen=True)
+class TableUpdate:
+    """Adds `length` rows of `width`, in place, to a table of `rows`."""
+
+    rows: int
+    length: int
+    width: int
+    deterministic: bool | None = None
+
+    def __call__(self, share: float, device: torch.device) -> Workload:
+        rows, length = int(self.rows * share), int(self.length * share)
+        index = draw_index("graph", [length], rows, device)
+        src = draw_values(index[:, None], rows, (length, self.width), torch.float32)
+        table, narrow = src.new_zeros(rows, self.width), index.int()
+        reached, numbers = index.unique(return_inverse=True)
+
+        def take_sums(result: Tensor) -> Tensor:
+            """A call returns no rows. This takes what it added, and leaves the table clear."""
+            if result.numel() > 0:
+                return result
+            sums = table[reached]
+            assert not table.index_fill_(0, reached, 0).any()
+            return sums
+
+        def peers() -> dict[str, Call]:
+            found: dict[str, Call] = {"index_add": lambda: table.index_add_(0, index, src)[:0]}
+            return deterministically(found) if self.deterministic else found
+
+        return Workload(
+            ours=lambda: torch_tileops.scatter_reduce_(
+                table, 0, narrow, src, "sum", deterministic=self.deterministic
+            )[:0],
+            inputs=(src, narrow, table[: 2 * len(reached)]),  # Those rows are read and written.
+            expected=lambda: stock_scatter(src.double(), numbers, 0, len(reached), "sum"),
+            tolerance=1e-5,
+            peers=peers,
+            comparable=take_sums,
+        )
+
+
+@dataclass(frozen=True)
 class Counts:
     bins: int
     index_type: torch.dtype

@@ -19,6 +19,7 @@ from .workload import Case
 
 _FEWEST_ELEMENTS, _MOST_BINS, _WIDEST = 1000, 2**24, 4096
 _FEWEST_COMPILED_ELEMENTS = 2**20
+_MOST_BRIEF_ELEMENTS = 2**24
 _NOISE = 1.05  # A peer must win by this factor to count as faster.
 _INDEX_TYPES = torch.int8, torch.uint8, torch.int16, torch.uint16, torch.int32
 _FLOATS = (*[torch.float32] * 4, torch.bfloat16, torch.float64)
@@ -70,6 +71,7 @@ def worthwhile(peers: list[str], shape: Bins) -> set[str]:
     crowds_halves = shape.dtype.itemsize == 2 and shape.length > 2**14 * shape.bins
     may_gain = {
         "inductor": is_long_sum and not crowds_halves,
+        "partitioned": is_long_sum and not crowds_halves,
         "torch_scatter": shape.reduce not in ("sum", "mean"),
     }
     return {peer for peer in peers if may_gain.get(peer, True)}
@@ -124,7 +126,8 @@ def main() -> None:
     shapes, results = [], []
     for number in arguments.numbers or range(200):
         shapes.append(draw_shape(random.Random(f"{arguments.seed} {number}"), share))
-        case = Case(f"{number}: {describe(shapes[-1])}", shapes[-1])
+        is_brief = arguments.graph or shapes[-1].elements <= _MOST_BRIEF_ELEMENTS
+        case = Case(f"{number}: {describe(shapes[-1])}", shapes[-1], is_brief)
         print(case.name, file=sys.stderr, flush=True)
         peers = worthwhile(arguments.peers, shapes[-1])
         results.append(measure(case, 1, device, rate, peers.__contains__))

@@ -6,6 +6,7 @@ import statistics
 import time
 
 import torch
+from torch import Tensor
 
 from .workload import Call
 
@@ -30,6 +31,37 @@ def seconds_per_call(call: Call, calls: int, device: torch.device) -> float:
     end.record()
     end.synchronize()
     return float(begin.elapsed_time(end)) / 1e3 / calls
+
+
+def in_cuda_graph(call: Call, calls: int) -> Call:
+    """Replays so many calls. They run in the current stream's context, which may be a green one."""
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+    with torch.cuda.stream(
+        torch.cuda.Stream() if stream == torch.cuda.default_stream() else stream
+    ):
+        graph.capture_begin()
+        for _ in range(calls - 1):
+            call()
+        result = call()
+        graph.capture_end()
+
+    def replay() -> Tensor:
+        graph.replay()
+        return result
+
+    return replay
+
+
+def waits_for_the_gpu(call: Call) -> bool:
+    """Then no graph can hold it."""
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        call()
+    except RuntimeError:
+        return True
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return False
 
 
 def median_seconds(calls: list[Call], device: torch.device) -> list[float]:

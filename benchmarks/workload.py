@@ -35,7 +35,11 @@ class Workload:
 
 @dataclass(frozen=True)
 class Case:
-    """`make(share, device)` draws the data, at `share` times the full size."""
+    """`make(share, device)` draws the data, at `share` times the full size.
+
+    A case that `is_brief` is timed in a CUDA graph, since it would show only the host's time.
+    """
 
     name: str
     make: Callable[[float, torch.device], Workload]
+    is_brief: bool = False

@@ -24,7 +24,7 @@ TEST = [*DEMO, *PYTEST, "matplotlib", PYG, "onnx", "onnxscript", "onnxruntime"]
 NEEDS = {
     "build": BUILD,
     "demo": DEMO,
-    "bench": [*BUILD, "matplotlib"],
+    "bench": [*BUILD, "matplotlib", "scipy"],
     "training": [*BUILD, PYG],
     "test": TEST,
     "packaging": ["build", "cmake", "pytest", "uv"],

@@ -14,7 +14,7 @@ only_ours = [] if tool == "initcheck" else ["--kernel-name", "kns=torch_tileops"
 folders = ["tests/strategies", *glob.glob("tests/ops/[a-z]*/")]
 # These are slow, and reach no kernel that the others do not.
 slow = ["derivatives", "compile", "torch_func", "vmap", "into_a_target"]
-slow += ["million", "stall", "accurate"]
+slow += ["million", "stall", "every_time", "accurate"]
 # A damaged plan may lead to sums that nothing has written.
 left_out = [*slow, "damaged"] if tool == "initcheck" else slow
 chosen = " and ".join(f"not {name}" for name in left_out)

@@ -19,6 +19,9 @@ target_link_libraries(test_allocator PRIVATE tileops_common PyTorch)
 add_library(libtorch_programs OBJECT EXCLUDE_FROM_ALL
   libtorch/every_op.cpp ../examples/libtorch/fit_centres.cpp)
 target_link_libraries(libtorch_programs PRIVATE tileops_common PyTorch)
+# Likewise what benchmarks/fit.py builds.
+add_library(cost_model OBJECT EXCLUDE_FROM_ALL ../benchmarks/cost_model.cpp)
+target_link_libraries(cost_model PRIVATE tileops_common)
 
 if(TILEOPS_EXECUTOR)
   add_subdirectory(executor)

@@ -1,7 +1,9 @@
 """The benchmark commands, at a tiny share of their size."""
 
 import json
+import re
 import sys
+from dataclasses import asdict
 
 import pytest
 import torch
@@ -56,3 +58,28 @@ def test_the_sweep_runs_without_peers(tmp_path):
     options = ["--share", 2**-12, "--peers", "--device", "cpu", "--out", tmp_path]
     run(sys.executable, "-m", "benchmarks.sweep", 6, *options)
     assert json.loads((tmp_path / "sweep_cpu.json").read_text())["cases"][0]["ms"] > 0
+
+
+def test_the_host_benchmark_reports_each_call():
+    table = run(sys.executable, "-m", "benchmarks.host", "--device", "cpu").stdout
+    assert len(re.findall(r"\| (yes|no) +\| [\d.]+ +\| [\d.]+ ", table)) == 10
+
+
+def test_the_fit_learns_which_strategy_is_faster(tmp_path):
+    """On a made-up GPU whose tables are much faster than the cost model has them."""
+    shapes = [Bins(bins, torch.int16, length=2**18) for bins in (10, 30, 100, 300)]
+    times = {"table": 3000, "global": 20_000}
+    cases = [{"shape": asdict(shape), "is_named": False, "nanoseconds": times} for shape in shapes]
+    measured = {"machine": "made up", "limits": [132, 32, 232448, 50 << 20, 3352], "cases": cases}
+    (tmp_path / "times.json").write_text(json.dumps(measured, default=str))
+    report = run(sys.executable, "-m", "benchmarks.fit", tmp_path / "times.json").stdout
+    before, after = re.findall(r"of the best in ([\d.]+)%", report)
+    assert float(before) < float(after) == 100
+
+
+@pytest.mark.backends("cuda")
+def test_every_strategy_is_timed(device, tmp_path):
+    options = "--cases", 12, "--share", 2**-8, "--out", tmp_path / "times.json"
+    run(sys.executable, "-m", "benchmarks.strategies", *options)
+    cases = json.loads((tmp_path / "times.json").read_text())["cases"]
+    assert {name for case in cases for name in case["nanoseconds"]} >= {"table", "global", "owner"}

@@ -31,9 +31,9 @@ def require(name: str, value: object, kind: type | tuple[type, ...], accepted: s
 
 
 def integer(name: str, value: Any, accepted: str = "an int") -> Any:
-    if isinstance(value, torch.SymInt):
-        return value
     if type(value) is not int:
+        if isinstance(value, torch.SymInt):
+            return value
         is_float_tensor = isinstance(value, Tensor) and value.is_floating_point()
         if isinstance(value, bool) or is_float_tensor or not hasattr(value, "__index__"):
             raise refuse(name, accepted, value)

@@ -1,8 +1,8 @@
 // Collectors: what a grouped reduction keeps per element of a bin, for every back end.
 //
-// add() takes in a value of a later step than any so far, and merge() joins two States. result() is
-// the target's element, and second() that of the call's second output, if the collector has a
-// `Second` type.
+// of() is one value's State, and merge() joins two States. add() does both, for a value of a later
+// step than any so far. result() is the target's element, and second() that of the call's second
+// output, if the collector has a `Second` type.
 #pragma once
 
 #include <limits>
@@ -44,8 +44,11 @@ struct Plain {
   Reducer reducer;
 
   TILEOPS_HOST_DEVICE static State identity() { return Reducer::identity(); }
-  TILEOPS_HOST_DEVICE State add(State state, Value value, int64_t /*step*/) const {
-    return merge(state, reducer.encode(value));
+  TILEOPS_HOST_DEVICE State of(Value value, int64_t /*step*/) const {
+    return reducer.encode(value);
+  }
+  TILEOPS_HOST_DEVICE State add(State state, Value value, int64_t step) const {
+    return merge(state, of(value, step));
   }
   TILEOPS_HOST_DEVICE static State merge(State a, State b) { return Reducer::combine(a, b); }
   TILEOPS_HOST_DEVICE Value result(const Ending& ending, State state, Value own,
@@ -69,6 +72,9 @@ struct Located {
   Extreme<V> reducer;
 
   TILEOPS_HOST_DEVICE static State identity() { return {0, ~uint64_t{0}}; }
+  TILEOPS_HOST_DEVICE State of(Value value, int64_t step) const {
+    return {reducer.encode(value), static_cast<uint64_t>(step)};
+  }
   TILEOPS_HOST_DEVICE State add(State state, Value value, int64_t step) const {
     const auto key = reducer.encode(value);
     // An integer's key may equal the identity's, and must still win over an empty state.
@@ -99,8 +105,9 @@ struct Exponentials {
   bool keeps_both;
 
   TILEOPS_HOST_DEVICE static State identity() { return {-std::numeric_limits<V>::infinity(), 0}; }
-  TILEOPS_HOST_DEVICE static State add(State state, Value value, int64_t /*step*/) {
-    return merge(state, {value, 1});
+  TILEOPS_HOST_DEVICE static State of(Value value, int64_t /*step*/) { return {value, 1}; }
+  TILEOPS_HOST_DEVICE static State add(State state, Value value, int64_t step) {
+    return merge(state, of(value, step));
   }
   TILEOPS_HOST_DEVICE static State merge(State a, State b) {
     const bool b_is_higher = (b.highest > a.highest) | (b.highest != b.highest);

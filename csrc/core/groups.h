@@ -16,6 +16,7 @@ struct Groups {
   // If set, `offsets` has an element per ordinal and not per group: the first ordinal from there on
   // at which a group begins. Empty groups then cost nothing.
   bool is_sparse = false;
+  Numbers groups = {};  // Each ordinal's, if the sort has left them. A bad index has the highest.
 
   TILEOPS_HOST_DEVICE bool exist() const { return offsets.data != nullptr; }
 };
@@ -143,6 +144,10 @@ struct Task {
   TILEOPS_HOST_DEVICE static Task of_range(const Layout& layout, const Groups& groups,
                                            int64_t number) {
     const Range rows = {groups.offsets[number], groups.offsets[number + 1]};
+    if (groups.is_sparse && groups.groups.data != nullptr) {
+      const int64_t group = groups.groups[number];
+      return {rows.size() > 0 && group < group_count(layout) ? group : kNoBin, rows};
+    }
     if (groups.is_sparse)
       return {rows.size() > 0 ? group_of(layout, groups.order[number]) : kNoBin, rows};
     const bool is_sound =

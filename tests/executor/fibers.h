@@ -13,6 +13,8 @@ struct Machine {
   int processors;
   int wave_size;
   int shared_bytes;
+  // An H100's.
+  int cache_bytes = 50 << 20, memory_kilohertz = 2'619'000, memory_bits = 5120;
 };
 
 struct Dim3 {

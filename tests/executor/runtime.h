@@ -44,9 +44,13 @@ inline constexpr const char* kVendor = "emulated";
 inline constexpr auto kProcessorCount = &executor::Machine::processors;
 inline constexpr auto kWaveSize = &executor::Machine::wave_size;
 inline constexpr auto kSharedBytes = &executor::Machine::shared_bytes;
+inline constexpr auto kCacheBytes = &executor::Machine::cache_bytes;
+inline constexpr auto kMemoryKilohertz = &executor::Machine::memory_kilohertz;
+inline constexpr auto kMemoryBits = &executor::Machine::memory_bits;
 inline constexpr int kSortedBytesPerThread = 144;
 inline constexpr auto allocate_mapped = executor::api::Malloc;
 inline constexpr auto allow_shared_bytes = executor::api::succeed;
+inline std::optional<int> processors_of(void* /*stream*/) { return std::nullopt; }
 inline const char* advice_on(executor::api::Error_t /*status*/) { return ""; }
 
 // As on NVIDIA at wave 32, and on AMD at 64.

@@ -18,6 +18,7 @@ CASES = {
     "narrow_rows": ((100_000, 3), 5000, "vector"),
     "rows": ((20_000, 64), 500, None),
     "rows_in_tables": ((20_000, 64), 20, "table"),
+    "short": ((7000, 40), 300, "owner"),
     "tiny": ((100, 2), 9, "global"),
 }
 
@@ -55,13 +56,13 @@ def test_only_strategies_with_a_fixed_order_are_taken(backend, device, shape, bi
     index = skewed(len(src), bins, device)
     with forced(family):
         result = scatter(src, index, 0, bins, deterministic=True)
-    assert last_strategy().endswith(("private", "grouped")) or backend == "cpu"
+    assert last_strategy().endswith(("private", "grouped", "owner")) or backend == "cpu"
     assert_matches(result, reference.scatter(src, index, 0, bins))
 
 
 def test_the_global_flag_reaches_the_backward_pass(backend, device, deterministic_mode):
     table = torch.rand(3000, device=device, requires_grad=True)
-    index = skewed(9000, 3000, device)
+    index = skewed(90_000, 3000, device)
     seen = []
     table.register_hook(lambda _: seen.append(last_strategy()))
     gather(table, 0, index).sum().backward()

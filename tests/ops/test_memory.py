@@ -52,7 +52,8 @@ def test_whichever_allocation_fails_the_target_is_unchanged(device, guarded_memo
                 assert (target == 1).all()
             finally:
                 guarded_memory.fail_after(-1)
-    assert allocations > 0 or last_strategy().startswith("table/")  # a small one needs no memory
+    # A small table needs no memory, and nor do owners.
+    assert allocations > 0 or last_strategy().startswith(("table/", "owner"))
     assert torch.equal(target, expected)
 
 

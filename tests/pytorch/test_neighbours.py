@@ -70,6 +70,22 @@ def test_a_green_context(device):
     assert done.stdout.split() == ["True", "True", "raised"]
 
 
+def test_a_green_context_gets_tables_for_its_own_processors(device):
+    done = run_python(
+        "from benchmarks.timing import workspace_bytes\n"
+        "index = torch.randint(1000, (2**24,), dtype=torch.int16, device='cuda')\n"
+        "count = lambda: torch_tileops.bincount(index, 1000)\n"
+        "print(workspace_bytes(count, index.device))\n"
+        "context = torch.cuda.green_contexts.GreenContext.create(16, 0)\n"
+        "context.set_context()\n"
+        "print(workspace_bytes(count, index.device))\n"
+        "context.pop_context()"
+    )
+    usual, green = map(int, done.stdout.split())
+    processors = torch.cuda.get_device_properties(device).multi_processor_count
+    assert green / usual == pytest.approx(16 / processors, rel=0.1)
+
+
 @pytest.mark.parametrize("collect", [torch.Tensor.cpu, lambda _: torch_tileops.synchronize()])
 def test_collecting_an_error_leaves_another_threads_capture_alone(device, collect):
     index, total = torch.tensor([0, 9], device=device), torch.zeros(3, device=device)

@@ -58,6 +58,10 @@ CASES = {
     "long_packed_groups": Case("grouped", "grouped", (300, 1024), (300,), 0, 9),
     "odd_groups": Case("grouped", "grouped", (3, 701, 517), (701,), 1, 20),
     "element_groups": Case("grouped", "grouped", (901, 1, 2), (901, 5, 1), 0, 30),
+    "owned_scalars": Case("cpu/copies", "owner", (9001,), (9001,), 0, 50),
+    "owned_packs": Case("cpu/rows", "owner", (2, 1503, 44), (2, 1503), 1, 300),
+    "owned_short_groups": Case("cpu/rows", "owner", (1001, 132), (1001,), 0, 300),
+    "owned_planes": Case("cpu/rows", "owner", (3, 201, 21), (201,), 1, 700),
 }
 
 
@@ -109,6 +113,18 @@ def test_other_reducers(device, case, reduce, dtype):
     assert_matches(result, reference.scatter(src, index, case.dim, case.bins, reduce))
 
 
+@pytest.mark.backends("cuda")
+@pytest.mark.parametrize("reduce", ["sum", "prod", "amax"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64], ids=short_name)
+def test_a_crowded_call_ends_every_time(device, case, reduce, dtype):
+    """Lanes that compete for a cell take other turns in each run, and some order might hang."""
+    src = random_values(case.src, dtype, device, reduce)
+    index = skewed_index("zipf", case.index, case.bins, device)
+    for _ in range(300):
+        result = scatter(src, index, case.dim, case.bins, reduce)
+    assert_matches(result, reference.scatter(src, index, case.dim, case.bins, reduce))
+
+
 def test_subnormal_sums_are_kept(device, case):
     src = torch.randint(-3, 4, case.src, device=device) * 2.0**-149
     index = skewed_index("zipf", case.index, case.bins, device)
@@ -140,7 +156,7 @@ def test_into_a_target(device, case, reduce, include_self):
     assert_matches(result, reference.scatter_reduce(*arguments, include_self))
 
 
-@pytest.mark.parametrize("family", ["table", "grouped"])
+@pytest.mark.parametrize("family", ["table", "grouped", "owner"])
 @pytest.mark.parametrize("width", [3, 24])
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=short_name)
 def test_crowded_products_keep_zeros_infinities_and_nan(device, dtype, width, family):

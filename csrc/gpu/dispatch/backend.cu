@@ -10,19 +10,21 @@ namespace torch_tileops {
 namespace gpu {
 namespace {
 
-const DeviceLimits& limits_of(const Context& context) {
-  return Device::get(context.device()).limits;
+DeviceLimits limits_of(const Context& context) {
+  return Device::get(context.device()).limits_in(context.stream());
 }
 
 class GpuBackend final : public Backend {
  public:
   Outcome scatter(Scatter call, Context& context) override {
-    const Choice choice = choose(call, limits_of(context), context.forced_strategy());
-    if (choice.strategy != Strategy::kGrouped) bring_counts(call, *this, context);
+    const Choice choice =
+        choose(call, limits_of(context), context.forced_strategy(), context.is_capturing());
+    if (!counts_itself(choice.strategy)) bring_counts(call, *this, context);
     switch (choice.strategy) {
       case Strategy::kGrouped:
         reduce_groups(call, context);
         return {groups_sparsely(call) ? "grouped/sparse" : "grouped"};
+      case Strategy::kOwner: reduce_by_owners(call, choice.owner, context); return {"owner"};
       case Strategy::kTable:
         reduce_in_tables(call, choice.table, context);
         return {name_of(choice.table)};
@@ -39,7 +41,7 @@ class GpuBackend final : public Backend {
   }
 
   Outcome gather(const Gather& call, Context& context) override {
-    const GatherChoice choice = choose(call, context.forced_strategy());
+    const GatherChoice choice = choose(call, limits_of(context), context.forced_strategy());
     gather_entries(call, choice, context);
     return {choice.by_bin            ? "gather/grouped"
             : choice.window_bins > 0 ? "gather/windows"

@@ -1,36 +1,52 @@
-// What each strategy of a scatter is likely to take, in nanoseconds, on evenly spread bins.
+// What each strategy of a scatter is likely to take.
 #pragma once
 
+#include "gpu/dispatch/cost_terms.h"
 #include "gpu/scatter/global/global.h"
+#include "gpu/scatter/owner/owner.h"
 #include "gpu/scatter/partition/partition.h"
 #include "gpu/scatter/table/table.h"
 #include "gpu/scatter/vector/vector.h"
 
 namespace torch_tileops::gpu {
 
-double sort_cost(int64_t entries, int64_t groups);
+struct Cost {
+  double launches;
+  double nanoseconds;  // on the GPU
+};
+
+double sort_nanoseconds(int64_t entries, int64_t groups, const DeviceLimits& limits,
+                        const CostTerms& terms = kFittedTerms);
 
 class Costs {
  public:
-  Costs(const Scatter& call, const DeviceLimits& limits);
+  // `rows` is from by_rows().
+  Costs(const Scatter& call, const Layout& rows, const DeviceLimits& limits,
+        const CostTerms& terms);
 
-  static double of_two_launches();
-
-  double of(const TableShape& shape) const;
-  double of(const PartitionShape& shape) const;
-  double of(const GlobalShape& shape) const;
-  double of(const VectorShape& shape) const;
-  double of_grouped() const;
+  Cost of(const TableShape& shape) const;
+  Cost of(const PartitionShape& shape) const;
+  Cost of(const GlobalShape& shape) const;
+  Cost of(const VectorShape& shape) const;
+  Cost of(const OwnerShape& shape) const;
+  Cost of_grouped() const;
 
  private:
+  double missed_share(double bytes) const;
+  double crowding(const CellsShape& shape) const;
+  double atomics_on(double row_bytes, double all_bytes) const;
   double finishing(const CellsShape& shape, int cell_bytes) const;
-  double with_counting(double launches, double on_gpu) const;
+  Cost with_counting(double launches, double nanoseconds) const;
 
   const Scatter& call_;
   const Layout& layout_;
+  const Layout& rows_;
   const DeviceLimits& limits_;
+  const CostTerms& terms_;
   int width_;
   double entries_, cells_;
+  double byte_;   // nanoseconds to stream one
+  double share_;  // of one processor in the work
 };
 
 }  // namespace torch_tileops::gpu

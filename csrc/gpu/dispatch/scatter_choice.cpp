@@ -1,44 +1,60 @@
+#include <algorithm>
 #include <limits>
 
 #include "gpu/dispatch/choice.h"
 #include "gpu/dispatch/costs.h"
 
 namespace torch_tileops::gpu {
+namespace {
 
-Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Strategy> forced) {
+// Nanoseconds on the host.
+constexpr double kCall = 7000;
+constexpr double kLaunch = 5000;  // with an allocation
+
+// The host and the GPU work side by side. The faster of them still counts a little, since the
+// program has other work for it.
+double in_eager_mode(Cost cost) {
+  const double on_host = kCall + cost.launches * kLaunch;
+  return std::max(on_host, cost.nanoseconds) + std::min(on_host, cost.nanoseconds) / 8;
+}
+
+}  // namespace
+
+const CostTerms& fitted_terms() { return kFittedTerms; }
+
+Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Strategy> forced,
+              bool is_captured, const CostTerms& terms) {
   Choice choice;
-  if (call.needs_groups()) return choice;
-  const Costs costs(call, limits);
+  if (call.messages.exist()) return choice;
+  const Layout rows = by_rows(call.layout);
+  const Costs costs(call, rows, limits, terms);
+  // A replay's launches cost the host nothing. But a fixed order must be the same as in eager mode.
+  const bool ignores_host = is_captured && !call.is_deterministic && !call.needs_groups();
   double lowest = std::numeric_limits<double>::infinity();
-  const auto offer = [&](Strategy strategy, double cost) {
-    if (forced && strategy != forced) cost *= 1e9;
-    if (cost >= lowest) return false;
-    lowest = cost;
+  const auto offer = [&](Strategy strategy, Cost cost) {
+    double time = ignores_host ? cost.nanoseconds : in_eager_mode(cost);
+    if (forced && strategy != forced) time *= 1e9;
+    if (time >= lowest) return false;
+    lowest = time;
     choice.strategy = strategy;
+    choice.nanoseconds = cost.nanoseconds;
     return true;
   };
-  const auto offer_table = [&](Splitting splitting) {
-    const auto table = fit_table(call, limits, splitting);
-    if (table && offer(Strategy::kTable, costs.of(*table))) choice.table = *table;
+  const auto offer_shape = [&](Strategy strategy, const auto& shape, auto& chosen) {
+    if (shape && offer(strategy, costs.of(*shape))) chosen = *shape;
   };
-  offer_table(Splitting::kWhole);
-  if (const auto global = call.needs_fixed_order() ? std::nullopt : fit_global(call)) {
-    choice.global = *global;
-    offer(Strategy::kGlobal, costs.of(*global));
-  }
-  // A small call cannot spare the time to look at them all.
-  if (lowest <= Costs::of_two_launches()) return choice;
-  offer_table(Splitting::kSplit);
+  offer_shape(Strategy::kOwner, fit_owner(call, rows, limits), choice.owner);
   if (call.values.data != nullptr) offer(Strategy::kGrouped, costs.of_grouped());
+  if (call.needs_groups()) return choice;
+  offer_shape(Strategy::kTable, fit_table(call, limits, Splitting::kWhole), choice.table);
+  if (!call.needs_fixed_order())
+    offer_shape(Strategy::kGlobal, fit_global(call, limits), choice.global);
+  // A small eager call cannot spare the time to look at them all.
+  if (!ignores_host && lowest <= in_eager_mode({2, 0})) return choice;
+  offer_shape(Strategy::kTable, fit_table(call, limits, Splitting::kSplit), choice.table);
   if (call.needs_fixed_order()) return choice;
-  if (const auto partition = fit_partition(call, limits)) {
-    choice.partition = *partition;
-    offer(Strategy::kPartition, costs.of(*partition));
-  }
-  if (const auto vector = fit_vector(call)) {
-    choice.vector = *vector;
-    offer(Strategy::kVector, costs.of(*vector));
-  }
+  offer_shape(Strategy::kPartition, fit_partition(call, limits), choice.partition);
+  offer_shape(Strategy::kVector, fit_vector(call), choice.vector);
   return choice;
 }
 

@@ -95,7 +95,7 @@ Numbers order_rows(const Layout& rows, Context& context) {
 
 Groups group_rows(const Layout& rows, bool is_sparse, bool reports, Context& context) {
   const KeyedPositions sorted = sort_rows(rows, reports, context);
-  Groups groups = {sorted.positions, {}, is_sparse};
+  Groups groups = {sorted.positions, {}, is_sparse, sorted.keys};
   groups.offsets = context.allocate_numbers(range_count(rows, groups) + 1, sorted.count);
   find_offsets(sorted, rows, groups, context);
   return groups;

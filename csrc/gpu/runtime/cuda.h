@@ -1,7 +1,9 @@
 // NVIDIA's side of gpu/runtime/api.h.
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -16,6 +18,9 @@ inline constexpr const char* kVendor = "NVIDIA";
 inline constexpr auto kProcessorCount = cudaDevAttrMultiProcessorCount;
 inline constexpr auto kWaveSize = cudaDevAttrWarpSize;
 inline constexpr auto kSharedBytes = cudaDevAttrMaxSharedMemoryPerBlockOptin;
+inline constexpr auto kCacheBytes = cudaDevAttrL2CacheSize;
+inline constexpr auto kMemoryKilohertz = cudaDevAttrMemoryClockRate;
+inline constexpr auto kMemoryBits = cudaDevAttrGlobalMemoryBusWidth;
 inline constexpr int kSortedBytesPerThread = 144;  // of keys, before registers spill
 
 // The cause and the cure of an error that comes from how the library was built, or else nothing.
@@ -53,6 +58,34 @@ inline std::optional<std::uint64_t> stream_id(cudaStream_t stream) {
   if (cudaStreamGetId(stream, &id) == cudaSuccess) return id;
   static_cast<void>(cudaGetLastError());
   return std::nullopt;
+}
+
+// How many processors the stream's context has. Only a driver from CUDA 12.4 on can tell, and only
+// such a one has green contexts.
+inline std::optional<int> processors_of([[maybe_unused]] cudaStream_t stream) {
+#if CUDA_VERSION >= 12040
+#define TILEOPS_FROM_DRIVER(name) reinterpret_cast<decltype(&name)>(dlsym(driver, #name))
+  static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  static const auto get_context = TILEOPS_FROM_DRIVER(cuStreamGetCtx);
+  static const auto get_id = TILEOPS_FROM_DRIVER(cuCtxGetId);
+  static const auto get_resource = TILEOPS_FROM_DRIVER(cuCtxGetDevResource);
+#undef TILEOPS_FROM_DRIVER
+  thread_local std::optional<unsigned long long> asked_id;
+  thread_local std::optional<int> processors;
+  CUcontext context = nullptr;
+  unsigned long long id = 0;
+  if (get_resource == nullptr || get_context(stream, &context) != CUDA_SUCCESS ||
+      get_id(context, &id) != CUDA_SUCCESS) {
+    return std::nullopt;
+  }
+  if (asked_id == id) return processors;
+  CUdevResource resource = {};
+  const bool is_known = get_resource(context, &resource, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS;
+  asked_id = id;
+  return processors = is_known ? std::optional<int>(resource.sm.smCount) : std::nullopt;
+#else
+  return std::nullopt;
+#endif
 }
 
 template <class... Params>

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 #include <map>
 #include <mutex>
 
@@ -43,8 +44,13 @@ Device set_up(int index) {
     check_status(GPU_API(DeviceGetAttribute)(&value, name, index), "query the GPU");
     return value;
   };
+  // Memory moves twice a cycle. A device that does not tell is as fast as its processors.
+  const double peak =
+      2e-6 * attribute(runtime::kMemoryKilohertz) * attribute(runtime::kMemoryBits) / 8;
   const DeviceLimits limits = {attribute(runtime::kProcessorCount), attribute(runtime::kWaveSize),
-                               attribute(runtime::kSharedBytes)};
+                               attribute(runtime::kSharedBytes),
+                               std::max(attribute(runtime::kCacheBytes), 1 << 20),
+                               peak > 0 ? peak : HUGE_VAL};
   constexpr int kCount = DeferredErrors::kMailboxes;
   struct Counters {
     Tickets tickets[Device::kStreamsWithTickets];
@@ -123,6 +129,12 @@ const Device& Device::get(int index) {
     if (device == nullptr) device = new Device(set_up(index));
   }
   return *device;
+}
+
+DeviceLimits Device::limits_in(void* stream) const {
+  DeviceLimits own = limits;
+  own.processors = runtime::processors_of(static_cast<Stream>(stream)).value_or(limits.processors);
+  return own;
 }
 
 Tickets* Device::tickets_of(void* stream) const {

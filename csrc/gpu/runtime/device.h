@@ -34,6 +34,7 @@ struct Device {
   ErrorRecord* records;
   Tickets* tickets;
 
+  DeviceLimits limits_in(void* stream) const;
   // A stream's kernels never overlap, so they share one set of counters, which none has to clear.
   // Null if all sets are taken.
   Tickets* tickets_of(void* stream) const;

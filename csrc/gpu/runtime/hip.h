@@ -16,6 +16,9 @@ inline constexpr const char* kVendor = "AMD";
 inline constexpr auto kProcessorCount = hipDeviceAttributeMultiprocessorCount;
 inline constexpr auto kWaveSize = hipDeviceAttributeWarpSize;
 inline constexpr auto kSharedBytes = hipDeviceAttributeMaxSharedMemoryPerBlock;
+inline constexpr auto kCacheBytes = hipDeviceAttributeL2CacheSize;
+inline constexpr auto kMemoryKilohertz = hipDeviceAttributeMemoryClockRate;
+inline constexpr auto kMemoryBits = hipDeviceAttributeMemoryBusWidth;
 inline constexpr int kSortedBytesPerThread = 96;
 
 inline std::string advice_on(hipError_t status) {
@@ -32,6 +35,8 @@ inline hipError_t allocate_mapped(void** memory, std::size_t bytes) {
 
 // ROCm 6 does not number its streams.
 inline std::optional<std::uint64_t> stream_id(hipStream_t /*stream*/) { return std::nullopt; }
+
+inline std::optional<int> processors_of(hipStream_t /*stream*/) { return std::nullopt; }
 
 // A kernel may use all shared memory without asking.
 template <class Kernel>

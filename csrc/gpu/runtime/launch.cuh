@@ -22,9 +22,10 @@ class Launcher {
   explicit Launcher(Context& context)
       : device_(Device::get(context.device())),
         stream_(static_cast<Stream>(context.stream())),
+        limits_(device_.limits_in(context.stream())),
         context_(context) {}
 
-  const DeviceLimits& limits() const { return device_.limits; }
+  const DeviceLimits& limits() const { return limits_; }
   ErrorSink errors(bool wanted) const {
     return wanted ? device_.sink(context_.mailbox()) : ErrorSink{};
   }
@@ -127,6 +128,7 @@ class Launcher {
 
   const Device& device_;
   Stream stream_;
+  DeviceLimits limits_;
   Context& context_;
   bool is_early_ = false;
 };

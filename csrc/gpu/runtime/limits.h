@@ -1,6 +1,7 @@
 // What a strategy may know of its GPU, and the arithmetic that fits a call to that.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace torch_tileops::gpu {
@@ -12,14 +13,20 @@ inline constexpr int kMaxBlockThreads = 1024;
 inline constexpr int kBanks = 32;     // of shared memory, at either wave width
 inline constexpr int kValuePack = 4;  // floats in the widest load
 
-// Measured on an H100.
-inline constexpr double kByte = 1 / 2800.0;  // nanoseconds to stream one
-inline constexpr double kCacheBytes = 28e6;  // what stays in L2 beside a stream of entries
-
 struct DeviceLimits {
-  int processors;
+  int processors;  // that the call may use, which in a green context is not all
   int wave_size;
   int shared_bytes;  // per block
+  int cache_bytes;   // of the L2 cache
+  double peak_bytes_per_nanosecond;
+
+  // The shares and the processor's rate are those of an H100.
+  double nanoseconds_per_byte() const {
+    constexpr double kReachedShare = 0.835, kRateOfProcessor = 50;
+    return 1 / std::min(kReachedShare * peak_bytes_per_nanosecond, kRateOfProcessor * processors);
+  }
+  // What stays in the cache beside a stream of entries.
+  double cached_bytes() const { return 0.534 * cache_bytes; }
 };
 
 inline double real(std::int64_t count) { return static_cast<double>(count); }

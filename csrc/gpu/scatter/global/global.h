@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/backend.h"
+#include "gpu/runtime/limits.h"
 
 namespace torch_tileops::gpu {
 
@@ -22,7 +23,7 @@ struct GlobalShape : CellsShape {
 };
 
 CellsShape fit_cells(const Scatter& call, int cell_bytes, int64_t atomics_per_row);
-std::optional<GlobalShape> fit_global(const Scatter& call);
+std::optional<GlobalShape> fit_global(const Scatter& call, const DeviceLimits& limits);
 void reduce_in_global_memory(const Scatter& call, const GlobalShape& shape, Context& context);
 
 }  // namespace torch_tileops::gpu

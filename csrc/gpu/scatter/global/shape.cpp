@@ -26,7 +26,7 @@ CellsShape fit_cells(const Scatter& call, int cell_bytes, int64_t atomics_per_ro
 }
 
 // A product has no atomic, and a crowd's compare-and-swaps would nearly all fail.
-std::optional<GlobalShape> fit_global(const Scatter& call) {
+std::optional<GlobalShape> fit_global(const Scatter& call, const DeviceLimits& limits) {
   if (multiplies(call.reduce)) return std::nullopt;
   const Layout& layout = call.layout;
   const bool fits_32_bits = layout.fits_32_bits() && !Numbers::need_64_bits(layout.cells());
@@ -35,7 +35,7 @@ std::optional<GlobalShape> fit_global(const Scatter& call) {
   const int cell_bytes = needs_64_bits(call) || (is_wide && !is_extreme(call.reduce)) ? 8 : 4;
   const CellsShape cells = fit_cells(call, cell_bytes, layout.inner.size.value());
   const bool takes_planes_in_turn =
-      layout.outer.rank() > 0 && real(layout.cells()) * cell_bytes > kCacheBytes;
+      layout.outer.rank() > 0 && real(layout.cells()) * cell_bytes > limits.cached_bytes();
   const bool finishes = !cells.is_direct || is_extreme(call.reduce) || call.reduce == Reduce::kMean;
   return GlobalShape{cells, fits_32_bits, is_wide, takes_planes_in_turn, finishes, cell_bytes};
 }

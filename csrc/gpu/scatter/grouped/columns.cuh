@@ -1,8 +1,7 @@
 // A thread's share of a grouped reduction: a few neighbouring columns of one task, in registers.
 #pragma once
 
-#include "core/collectors.h"
-#include "gpu/primitives/packs.cuh"
+#include "gpu/scatter/finish/pack_end.cuh"
 #include "gpu/scatter/grouped/row_list.cuh"
 
 namespace torch_tileops::gpu {
@@ -90,24 +89,14 @@ class Columns {
     if (first_column_ == 0) chunks.counts[chunk] = count_;
   }
 
+  // So that write_target() need not wait for main memory.
+  TILEOPS_DEVICE void prefetch_target() const {
+    runtime::prefetch(call_.target.as<const char>() +
+                      target_offset() * width_of(call_.target.type));
+  }
+
   TILEOPS_DEVICE void write_target() const {
-    const int64_t offset = target_offset();
-    if constexpr (!std::is_void_v<typename Collector::Second>) {
-      const auto second = [&](State state) { return collector_.second(state); };
-      auto* out = static_cast<typename Collector::Second*>(call_.second);
-      if (out != nullptr) store_pack(out + offset, tileops::map(second, states_));
-    }
-    if (count_ == 0 && call_.initial != Initial::kNothing) return;
-    const Ending ending(call_);
-    Tile<Value, kPack> own = {};
-    const auto result = [&](State state, Value value) {
-      return collector_.result(ending, state, value, count_);
-    };
-    // Testing this here spares a test per element.
-    if (kIsLight && ending.is_plain())
-      return store_pack(call_.target, offset, tileops::map(result, states_, own));
-    if (call_.initial == Initial::kOperand) own = load_pack<Value, kPack>(call_.target, offset);
-    store_pack(call_.target, offset, tileops::map(result, states_, own));
+    Outputs(call_).write(collector_, target_offset(), states_, count_);
   }
 
  private:

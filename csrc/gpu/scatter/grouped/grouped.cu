@@ -7,12 +7,6 @@
 namespace torch_tileops::gpu {
 namespace {
 
-// Packs hold floats of up to 4 bytes, whose products and means have float64 states.
-template <class Collector>
-constexpr bool kReadsPacks = std::is_same_v<typename Collector::Value, float> ||
-                             std::is_same_v<Collector, Plain<Product<double>>> ||
-                             std::is_same_v<Collector, Plain<Sum<double>>>;
-
 // How many neighbouring columns a thread takes.
 int choose_pack(const Scatter& call) {
   const Layout& layout = call.layout;

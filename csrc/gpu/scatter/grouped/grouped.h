@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/backend.h"
+#include "gpu/runtime/limits.h"
 
 namespace torch_tileops::gpu {
 
@@ -12,7 +13,8 @@ inline bool groups_sparsely(const Scatter& call) {
 }
 Ladder ladder_for(const Layout& rows);
 // Into how many slabs of columns to cut a row of `packs`. Each goes through all groups in turn.
-int slabs_for(const Scatter& call, int64_t packs, std::optional<Strategy> forced);
+int slabs_for(const Scatter& call, int64_t packs, const DeviceLimits& limits,
+              std::optional<Strategy> forced);
 
 void reduce_groups(Scatter call, Context& context);
 

@@ -47,6 +47,8 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kMaxRowThreads,
   Columns<Collector, kPack, Number> columns(
       call, collector, list, task.group,
       static_cast<Number>(slab * grid.packs.value() + item.remainder) * kPack);
+  if (call.initial == Initial::kOperand && is_last && task.rows.size() > 0)
+    columns.prefetch_target();
   RangeOf<Number> range = {static_cast<Number>(task.rows.begin),
                            static_cast<Number>(task.rows.end)};
   if (!columns.add_rows(ladder.climb(range, 0, grid.level - 1))) {
@@ -75,7 +77,7 @@ void reduce_rows(const Collector& collector, const Scatter& call, const RowList&
               context.allocate<int64_t>(ladder.chunks())};
   }
   const int64_t packs = inner / kPack;
-  const int slabs = slabs_for(call, packs, context.forced_strategy());
+  const int slabs = slabs_for(call, packs, launcher.limits(), context.forced_strategy());
   const int threads = packs / slabs >= kMaxRowThreads ? kMaxRowThreads : kMaxRowThreads / 2;
   for (int level = 1; level <= ladder.levels() + 1; ++level) {
     const int64_t tasks =

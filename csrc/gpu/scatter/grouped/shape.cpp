@@ -19,7 +19,8 @@ Ladder ladder_for(const Layout& rows) {
 }
 
 // Messages read each source many times, from the cache if their slab of all sources fits.
-int slabs_for(const Scatter& call, int64_t packs, std::optional<Strategy> forced) {
+int slabs_for(const Scatter& call, int64_t packs, const DeviceLimits& limits,
+              std::optional<Strategy> forced) {
   if (!call.messages.exist()) return 1;
   if (forced == Strategy::kSlabs) return packs % 2 == 0 ? 2 : 1;
   int64_t sources = 1;
@@ -27,7 +28,7 @@ int slabs_for(const Scatter& call, int64_t packs, std::optional<Strategy> forced
     sources *= call.messages.parts[part].size;
   const int64_t row_bytes = call.layout.inner.size.value() * width_of(call.values.type);
   const auto is_cached = [&](int slabs, double leeway) {
-    return real(sources) * real(row_bytes) / slabs <= leeway * kCacheBytes;
+    return real(sources) * real(row_bytes) / slabs <= leeway * limits.cached_bytes();
   };
   if (call.layout.length() / kReadsWorthSlabs < sources || is_cached(1, 2)) return 1;
   int slabs = 1;
