@@ -116,7 +116,8 @@ def test_collecting_an_error_leaves_another_threads_capture_alone(device, collec
 def test_the_process_ends_beside_a_kernel_that_never_does(device, size, status):
     done = run_python(
         "index = torch.tensor([0, 9], device='cuda')\n"
-        "torch_tileops.bincount(index, 10).cpu()\n"
+        # CUDA loads a kernel at its first launch, and waits for the device to do so.
+        f"torch_tileops.bincount(index % 3, {size}).cpu()\n"
         "with torch.cuda.stream(torch.cuda.Stream()):\n"
         "    torch.cuda._sleep(10**15)\n"
         f"torch_tileops.bincount(index, {size})",

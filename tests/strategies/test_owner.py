@@ -89,5 +89,6 @@ def test_a_crowded_bin_stays_accurate(device):
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "amax"])
 def test_it_needs_no_workspace(device, reduce):
+    """Under a sanitizer PyTorch counts no memory, not even the result's."""
     src, index = torch.rand(1024, 128, device=device), torch.arange(1024, device=device) % 64
-    assert workspace_bytes(lambda: scatter(src, index, 0, 64, reduce), device) == 0
+    assert workspace_bytes(lambda: scatter(src, index, 0, 64, reduce), device) <= 0
