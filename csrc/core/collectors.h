@@ -102,7 +102,7 @@ struct Exponentials {
     V highest, total;
   };
 
-  bool keeps_both;
+  std::uint8_t keeps_both;  // AMD's compiler would put a bool in scratch memory.
 
   TILEOPS_HOST_DEVICE static State identity() { return {-std::numeric_limits<V>::infinity(), 0}; }
   TILEOPS_HOST_DEVICE static State of(Value value, int64_t /*step*/) { return {value, 1}; }
