@@ -28,7 +28,8 @@ def includes():
 def include_edges():
     for file, name in includes():
         places = (folder / name for folder in (file.parent, CSRC, CSRC / "include"))
-        if header := next(filter(Path.is_file, places), None):
+        # Our runtime/cuda.h includes NVIDIA's <cuda.h>, not itself.
+        if header := next((place for place in places if place.is_file() and place != file), None):
             yield file, header.resolve()
 
 

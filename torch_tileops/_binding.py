@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -90,7 +91,7 @@ def _compile(scratch: Path) -> Path:
             build_directory=str(scratch),
             is_python_module=False,
         )
-    except (RuntimeError, OSError) as error:
+    except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
         cure = "It needs g++ 11 or newer, and this PyTorch may need a newer torch_tileops"
         raise _failure(f"the build failed, as shown above. {cure}") from error
     return Path(library)
