@@ -20,6 +20,7 @@ from .workload import Case
 # A peer is tried on this share of a case first, and left out if it would need too long for all.
 _TRIAL_SHARE = 1 / 256
 _HOPELESS_SECONDS = 1.5
+_COMPILED_PEERS = "inductor", "partitioned", "triton"  # A trial would cost a second compilation.
 _COMPARED_AT_ONCE = 2**26
 _CALLS_IN_A_GRAPH = 10
 
@@ -62,11 +63,7 @@ def hopeless_peers(case: Case, share: float, device: torch.device) -> set[str]:
     """The peers that are too slow to time: on a GPU, some take minutes on a crowded bin."""
     hopeless = set()
     for name, call in case.make(share * _TRIAL_SHARE, device).peers().items():
-        if name not in (
-            "inductor",
-            "partitioned",
-            "triton",
-        ):  # a trial would cost a second compilation
+        if name not in _COMPILED_PEERS:
             call()
             if seconds_per_call(call, 1, device) / _TRIAL_SHARE > _HOPELESS_SECONDS:
                 hopeless.add(name)

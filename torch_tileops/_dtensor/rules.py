@@ -133,8 +133,8 @@ def over_messages(declared: Declaration, given: Arguments) -> DTensor:
 
 def _per_edge(op: Any, spread: Spread, labels: Labels) -> DTensor:
     """A sum over each edge's columns. If those are sharded, a half result is rounded once."""
-    over, dtype = spread.summed_over(labels), _result_type(op, spread)
-    if not over or not is_narrow_float(dtype):
+    over = spread.summed_over(labels)
+    if not over or not is_narrow_float(dtype := _result_type(op, spread)):
         return spread.result(op(**spread.local), labels)
     part = op(**(spread.local | {"dtype": torch.float32}))
     return spread.result(all_reduce(part, "sum", spread.mesh, over).to(dtype), labels, kind=None)
