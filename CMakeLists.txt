@@ -40,8 +40,9 @@ target_compile_options(tileops_common INTERFACE
 tileops_make_units(cpu_sources csrc/cpu .cpp scatter)
 add_library(tileops_cpu OBJECT ${cpu_sources})
 target_link_libraries(tileops_cpu PRIVATE tileops_common)
-# It changes no result, and lets loops that choose between floats vectorise.
-set(cpu_options -fno-trapping-math)
+# The first changes no result, and lets loops that choose between floats vectorise. The second keeps
+# a processor that can fuse a multiplication with an addition from rounding differently.
+set(cpu_options -fno-trapping-math -ffp-contract=off)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   # A short loop that straddles two cache lines can take a fifth longer.
   list(APPEND cpu_options -mcx16 -falign-loops=64)

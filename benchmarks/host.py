@@ -68,7 +68,7 @@ def microseconds(calls: list[Callable[[], object]], device: torch.device) -> lis
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.host", description=__doc__)
-    add_machine_options(parser)
+    add_machine_options(parser, has_sizes=False)
     device, _ = chosen_machine(parser, parser.parse_args())
     rows = [
         [

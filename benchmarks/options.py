@@ -8,6 +8,7 @@ from torch.cuda import green_contexts
 
 PEERS = ["scatter", "index_add", "bincount", "inductor", "torch_scatter", "triton", "sort"]
 PEERS += ["segment_reduce", "segment_csr", "sparse_csr", "index_select", "partitioned"]
+PEERS += ["bulk_stand_in"]
 SCATTER_STRATEGIES = ["table", "global", "grouped", "partition", "vector", "owner"]
 STRATEGIES = [*SCATTER_STRATEGIES, "windows", "slabs"]
 
@@ -19,10 +20,12 @@ def add_case_options(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=Path("results"), help="for JSON and the plot")
 
 
-def add_machine_options(parser: ArgumentParser) -> None:
+def add_machine_options(parser: ArgumentParser, has_sizes: bool = True) -> None:
     default_device = "cuda" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=["cpu", "cuda"], default=default_device)
-    parser.add_argument("--share", type=float, help="scales the sizes; default 1, CPU 1/16")
+    if has_sizes:
+        parser.add_argument("--share", type=float, help="scales the sizes; default 1, CPU 1/16")
+    parser.set_defaults(share=None)
     parser.add_argument("--processors", type=int, help="run in a green context of this many SMs")
 
 

@@ -6,6 +6,7 @@ import importlib.util
 import torch
 from torch import Tensor
 
+from .bulk_peer import bulk_peers
 from .workload import Call
 
 
@@ -103,6 +104,7 @@ def scatter_peers(
         peers |= partitioned_peers(
             lambda: empty_bins(src, 0, bins, reduce).index_put((narrow.long(),), src, True)
         )
+        peers |= bulk_peers(lambda: empty_bins(src, 0, bins, reduce), index, src)
     if offsets and src.is_floating_point():
         peers["segment_reduce"] = lambda: torch.segment_reduce(
             src, name, offsets=offsets(), axis=dim, unsafe=True

@@ -1,5 +1,6 @@
 """The workloads of scatter and bincount."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from torch import Tensor
 
 import torch_tileops
 
+from .bulk_peer import bulk_peers
 from .data import draw_factors, draw_index, draw_values
 from .peers import count_peers, deterministically, scatter_peers, stock_scatter
 from .workload import Call, Workload
@@ -141,6 +143,8 @@ class TableUpdate:
 
         def peers() -> dict[str, Call]:
             found: dict[str, Call] = {"index_add": lambda: table.index_add_(0, index, src)[:0]}
+            for name, add in bulk_peers(lambda: table, index, src).items():
+                found[name] = functools.partial(lambda add: add()[:0], add)
             return deterministically(found) if self.deterministic else found
 
         return Workload(

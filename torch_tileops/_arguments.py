@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 Number = bool | int | float | complex
 Reduce = Literal["sum", "add", "mean", "prod", "mul", "amax", "max", "amin", "min"]
@@ -25,9 +26,10 @@ def refuse(name: str, accepted: str, value: object) -> TypeError:
     return TypeError(f"{name} must be {accepted}, but is {type(value).__name__}")
 
 
-def require(name: str, value: object, kind: type | tuple[type, ...], accepted: str) -> None:
+def require(name: str, value: object, kind: type | tuple[type, ...], accepted: str) -> Any:
     if not isinstance(value, kind):
         raise refuse(name, accepted, value)
+    return value
 
 
 def integer(name: str, value: Any, accepted: str = "an int") -> Any:
@@ -39,7 +41,7 @@ def integer(name: str, value: Any, accepted: str = "an int") -> Any:
             raise refuse(name, accepted, value)
         value = operator.index(value)
     # Under torch.compile the int may be symbolic, and must not be compared.
-    if not torch.compiler.is_compiling() and not -_INT64_END <= value < _INT64_END:
+    if not is_dynamo_compiling() and not -_INT64_END <= value < _INT64_END:
         raise ValueError(f"{name} must fit in 64 bits, but is {value}")
     return value
 
@@ -54,7 +56,7 @@ def integers(name: str, values: int | Sequence[int]) -> list[int]:
 def number(name: str, value: Any) -> Any:
     if isinstance(value, (float, complex, torch.SymInt, torch.SymFloat)):
         return value
-    if isinstance(value, numbers.Integral):
+    if isinstance(value, (int, numbers.Integral)):  # The second test is slow.
         value = int(value)
         if -_INT64_END <= value < _INT64_END:
             return value

@@ -6,12 +6,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from ._arguments import Number, device, integer, integers, number, real, refuse, require
 from ._declarations import DECLARATIONS, Arguments
 from ._library import ops
 from ._plan import Plan
-from ._torch_internals import defaults_of
+from ._torch_internals import defaults_of, without_python_wrapper
 
 Index = Tensor | Sequence[Tensor] | Plan
 DimSize = int | Sequence[int] | None
@@ -127,6 +128,7 @@ def caller(op_name: str) -> Callable[..., Any]:
     """A function that takes users' arguments in the schema's order, an index as one of them."""
     declared = DECLARATIONS[op_name]
     op, defaults = declared.op, defaults_of(declared.op)
+    entry = without_python_wrapper(op)
     parameters = [
         _parameter(name, declared.types[name], role)
         for name, role in declared.roles.items()
@@ -136,10 +138,9 @@ def caller(op_name: str) -> Callable[..., Any]:
     def call(*given: Any) -> Any:
         arguments = defaults.copy()
         for (name, passing, convert), value in zip(parameters, given):  # noqa: B905
-            passes = isinstance(value, passing)
-            arguments[name] = value if passes else convert(name, value, arguments)
+            arguments[name] = value if type(value) in passing else convert(name, value, arguments)
         if is_distributed(given[0]) and op_name in DISTRIBUTED_CALLS:
             return DISTRIBUTED_CALLS[op_name](op_name, *arguments.values())
-        return op(*arguments.values())
+        return (op if is_dynamo_compiling() else entry)(*arguments.values())
 
     return call

@@ -47,10 +47,12 @@ struct Scatter {
     const bool may_equal_identity = !is_float(values.type) && width_of(values.type) >= 4;
     return may_equal_identity && initial != Initial::kOperand;
   }
-  // Whether the entries are so few that only the bins which they reach should get a group.
-  bool reaches_few_bins() const {
+  // Whether the entries are so few that only the bins which they reach should get a group. A new
+  // target is then cleared first, so it cannot be a product's.
+  bool groups_sparsely() const {
     constexpr int64_t kBinsPerEntry = 8;
-    const bool writes_every_bin = second != nullptr || reduce == Reduce::kLogSumExp;
+    const bool writes_every_bin = second != nullptr || reduce == Reduce::kLogSumExp ||
+                                  (initial == Initial::kNothing && multiplies(reduce));
     return !writes_every_bin && !groups.exist() &&
            layout.length() < layout.bins.value() / kBinsPerEntry;
   }
@@ -128,6 +130,7 @@ struct Atomic {
 struct TileAtomic {
   Operation operation;
   bool is_ordered = false;  // Whether repeating the call must give the same bits.
+  bool is_private = false;  // Whether no other process or device can reach the target.
   void* target = nullptr;
   const void* tiles = nullptr;
   TileSpace space;

@@ -13,12 +13,13 @@ namespace torch_tileops {
 struct Groups {
   Numbers order;
   Numbers offsets;
-  // If set, `offsets` has an element per ordinal and not per group: the first ordinal from there on
-  // at which a group begins. Empty groups then cost nothing.
-  bool is_sparse = false;
-  Numbers groups = {};  // Each ordinal's, if the sort has left them. A bad index has the highest.
+  // Sparse groups have each ordinal's group here, and a bad index has the highest. `offsets` then
+  // has an element per ordinal and not per group: the first ordinal from there on at which a group
+  // begins. So empty groups cost nothing.
+  Numbers keys = {};
 
   TILEOPS_HOST_DEVICE bool exist() const { return offsets.data != nullptr; }
+  TILEOPS_HOST_DEVICE bool are_sparse() const { return keys.data != nullptr; }
 };
 
 // The same entries, arranged as rows. `outer` takes the axes for which has_own_groups(axis) holds,
@@ -51,7 +52,7 @@ TILEOPS_HOST_DEVICE int64_t group_count(const Layout& rows) {
 
 // How many ranges `offsets` marks out.
 inline int64_t range_count(const Layout& rows, const Groups& groups) {
-  return groups.is_sparse ? row_count(rows) : group_count(rows);
+  return groups.are_sparse() ? row_count(rows) : group_count(rows);
 }
 
 TILEOPS_HOST_DEVICE Point point_of_row(const Layout& rows, int64_t row) {
@@ -144,12 +145,10 @@ struct Task {
   TILEOPS_HOST_DEVICE static Task of_range(const Layout& layout, const Groups& groups,
                                            int64_t number) {
     const Range rows = {groups.offsets[number], groups.offsets[number + 1]};
-    if (groups.is_sparse && groups.groups.data != nullptr) {
-      const int64_t group = groups.groups[number];
+    if (groups.are_sparse()) {
+      const int64_t group = groups.keys[number];
       return {rows.size() > 0 && group < group_count(layout) ? group : kNoBin, rows};
     }
-    if (groups.is_sparse)
-      return {rows.size() > 0 ? group_of(layout, groups.order[number]) : kNoBin, rows};
     const bool is_sound =
         rows.begin >= 0 && rows.begin <= rows.end && rows.end <= row_count(layout);
     return {number, is_sound ? rows : Range{}, !is_sound};
@@ -160,7 +159,7 @@ struct Task {
     const int64_t first = groups.order[rows.begin];
     const int64_t group = in_bounds(first, row_count(layout)) ? group_of(layout, first) : kNoBin;
     if (group == kNoBin) return {};
-    const int64_t end = groups.offsets[(groups.is_sparse ? rows.begin : group) + 1];
+    const int64_t end = groups.offsets[(groups.are_sparse() ? rows.begin : group) + 1];
     return end < rows.end ? Task{} : Task{group, rows};
   }
 };

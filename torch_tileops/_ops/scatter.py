@@ -19,6 +19,7 @@ _scatter_messages: Callable[..., Tensor] = caller("scatter_messages")
 _steps_of_own_slices = caller("_own_slices")
 _scatter_reduce: Callable[..., Tensor] = caller("scatter_reduce")
 _scatter_reduce_in_place = caller("scatter_reduce_")
+_plain_in_place = without_python_wrapper(ops._plain_scatter_reduce_.default)
 _bincount: Callable[..., Tensor] = caller("bincount")
 _count_plan: Callable[..., Tensor] = caller("_count_plan")
 
@@ -148,9 +149,18 @@ def scatter_reduce_(
         >>> scatter_reduce_(totals, 0, torch.tensor([2, 2]), torch.tensor([1.0, 4.0]), "sum")
         tensor([0., 0., 5.])
     """
-    _scatter_reduce_in_place(
-        input, dim, index, src, reduce, include_self, out_of_range, deterministic
-    )
+    # As in scatter, the commonest form skips the work on its arguments.
+    if (
+        type(index) is type(src) is type(input) is Tensor
+        and (type(dim) is int and type(reduce) is str)
+        and (include_self is True and deterministic is None and out_of_range == "raise")
+        and not is_dynamo_compiling()
+        and abs(dim) < 2**62
+    ):
+        _plain_in_place(input, dim, index, src, reduce)
+    else:
+        options = include_self, out_of_range, deterministic
+        _scatter_reduce_in_place(input, dim, index, src, reduce, *options)
     return input
 
 

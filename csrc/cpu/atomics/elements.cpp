@@ -4,6 +4,7 @@
 
 #include "cpu/atomics/apply.h"
 #include "cpu/atomics/atomics.h"
+#include "cpu/atomics/turn.h"
 #include "cpu/primitives/decode.h"
 
 namespace torch_tileops::cpu {
@@ -155,6 +156,7 @@ Outcome atomic(const Atomic& call, Context& context) {
       has_identity && cells <= kMaxTableElements &&
       (forced ? forced == Strategy::kTable
               : kEntriesPerTableCell * cells * workers <= call.layout.length());
+  const Turn turn(/*wants_to_be_alone=*/false);
   with_algebra(call.operation, [&](auto algebra) {
     with_bits_of(algebra, [&](auto bits) {
       using Bits = decltype(bits);

@@ -5,8 +5,10 @@
 
 #include "cpu/atomics/apply.h"
 #include "cpu/atomics/atomics.h"
+#include "cpu/atomics/turn.h"
 #include "cpu/primitives/runs.h"
 #include "cpu/primitives/simd.h"
+#include "cpu/sort/sort.h"
 
 namespace torch_tileops::cpu {
 namespace {
@@ -15,15 +17,10 @@ using tileops::div_ceil;
 
 // A patch is as much of a tile as is combined at once, in the L1 cache.
 constexpr int64_t kPatchCells = 4096;
-constexpr int kLinesAhead = 3;
-
-struct SitedTile {
-  int64_t site, tile;
-
-  bool operator<(const SitedTile& other) const {
-    return site != other.site ? site < other.site : tile < other.tile;
-  }
-};
+// Small tiles of neighbouring sites share cache lines, which one worker should keep to itself.
+constexpr int64_t kStretchCells = 16384;
+constexpr int kLinesAhead = 8;
+constexpr int kTilesAhead = 4;
 
 // Some columns of some lines of a tile.
 struct Patch {
@@ -45,10 +42,27 @@ struct Patches {
   }
 };
 
+// Its first and last line hold its extremes on every axis.
+bool is_wholly_inside(const TileSpace& space, int64_t site) {
+  const Line first = space.line_at(site, 0), last = space.line_at(site, space.lines.value() - 1);
+  return std::min(first.end - first.begin, last.end - last.begin) == space.line_length();
+}
+
+// From a tile's start to that of its `line`.
+int64_t offset_in_target(const TileSpace& space, int64_t line) {
+  int64_t offset = 0;
+  for (int axis = space.rank() - 2; axis >= 0; --axis) {
+    const auto within = space.axes[axis].extent.divide(line);
+    line = within.quotient;
+    offset += within.remainder * space.layout.parts[axis].target_stride;
+  }
+  return offset;
+}
+
 // Neighbouring elements share one compare-and-swap on the aligned unit that they fill. A swap
 // stalls the CPU, so what the swaps will write is worked out beforehand, in a vector loop.
 template <class Bits, class Word, class Function>
-void apply_line(Bits* target, int64_t stride, const Word* cells, int64_t count, Function updated) {
+void swap_line(Bits* target, int64_t stride, const Word* cells, int64_t count, Function updated) {
   constexpr int kPerUnit = sizeof(WidestUnit) / sizeof(Bits);
   constexpr int kUnitsAtOnce = 32;
   const auto apply_one = [&](int64_t i) {
@@ -76,27 +90,35 @@ void apply_line(Bits* target, int64_t stride, const Word* cells, int64_t count, 
 template <class Bits, class Word>
 class TileWorker {
  public:
-  TileWorker(const TileAtomic& call, const Algebra<Word>& algebra)
-      : call_(call), space_(call.space), algebra_(algebra) {}
+  // `is_alone` says that nobody else writes this worker's elements meanwhile.
+  TileWorker(const TileAtomic& call, const Algebra<Word>& algebra, const KeyedPositions& tiles,
+             bool is_alone)
+      : call_(call), space_(call.space), algebra_(algebra), tiles_(tiles), is_alone_(is_alone) {}
 
-  // `streak` holds the tiles of one site.
-  void update(const SitedTile* streak, int64_t count, const Patch& patch) {
+  // `streak` has the ordinals of one site's tiles.
+  void update(Range streak, const Patch& patch) {
+    if (patch.lines.begin != patch_.lines.begin || patch.columns.begin != patch_.columns.begin)
+      turn_to(patch);
+    const int64_t site = tiles_.keys[streak.begin], lines = patch.lines.size();
     const int64_t width = patch.columns.size();
-    std::fill_n(cells_, patch.lines.size() * width, algebra_.identity());
-    for (int64_t line = 0; line < patch.lines.size(); ++line) {
-      line_offsets_[line] = space_.line_offset(patch.lines.begin + line) +
-                            patch.columns.begin * space_.last_axis().value_stride;
-    }
-    for (int64_t i = 0; i < count; ++i) add_tile(streak[i].tile, patch);
-    // An atomic stalls the CPU until its cache line arrives. A tile's lines often share a cache
-    // set, so only a few can be asked for ahead.
-    for (int64_t line = -kLinesAhead; line < patch.lines.size(); ++line) {
-      if (line + kLinesAhead < patch.lines.size() && space_.target_stride() == 1) {
-        const Stretch next = inside_target(streak->site, patch, line + kLinesAhead);
-        prefetch(next.elements, next.count * sizeof(Bits));
-      }
-      if (line < 0) continue;
-      const Stretch stretch = inside_target(streak->site, patch, line);
+    const Stretch first = inside_target(site, 0);
+    const bool is_whole = is_wholly_inside(space_, site);
+    const auto stretch_of = [&](int64_t line) {
+      return is_whole ? Stretch{first.elements + in_target_[line], cells_ + line * width, width}
+                      : inside_target(site, line);
+    };
+    // A tile's lines often share a cache set, so only a few can be asked for ahead.
+    const auto fetch = [&](int64_t line) {
+      if (line >= lines || space_.target_stride() != 1) return;
+      const Stretch next = stretch_of(line);
+      prefetch(next.elements, next.count * sizeof(Bits));
+    };
+    for (int line = 0; line < kLinesAhead; ++line) fetch(line);
+    std::fill_n(cells_, lines * width, algebra_.identity());
+    add_tiles(streak);
+    for (int64_t line = 0; line < lines; ++line) {
+      fetch(line + kLinesAhead);
+      const Stretch stretch = stretch_of(line);
       apply_cells(stretch.elements, stretch.cells, stretch.count);
     }
   }
@@ -108,25 +130,46 @@ class TileWorker {
     int64_t count;
   };
 
-  Stretch inside_target(int64_t site, const Patch& patch, int64_t line) const {
-    const Line inside = space_.line_at(site, patch.lines.begin + line);
-    const int64_t begin = std::max(inside.begin, patch.columns.begin);
-    const int64_t end = std::min(inside.end, patch.columns.end);
+  void turn_to(const Patch& patch) {
+    patch_ = patch;
+    const int64_t stride = space_.last_axis().value_stride;
+    is_one_line_ = true;
+    for (int64_t line = 0; line < patch.lines.size(); ++line) {
+      const int64_t number = patch.lines.begin + line;
+      in_tile_[line] = space_.line_offset(number) + patch.columns.begin * stride;
+      in_target_[line] = offset_in_target(space_, number) - offset_in_target(space_, patch.lines.begin);
+      is_one_line_ &= in_tile_[line] == in_tile_[0] + line * patch.columns.size() * stride;
+    }
+  }
+
+  Stretch inside_target(int64_t site, int64_t line) const {
+    const Line inside = space_.line_at(site, patch_.lines.begin + line);
+    const int64_t begin = std::max(inside.begin, patch_.columns.begin);
+    const int64_t end = std::min(inside.end, patch_.columns.end);
     if (begin >= end) return {};
     return {
         static_cast<Bits*>(call_.target) + inside.target_offset + begin * space_.target_stride(),
-        cells_ + line * patch.columns.size() + begin - patch.columns.begin, end - begin};
+        cells_ + line * patch_.columns.size() + begin - patch_.columns.begin, end - begin};
   }
 
-  void add_tile(int64_t tile, const Patch& patch) {
-    const Bits* values = static_cast<const Bits*>(call_.tiles) + space_.tile_offset(tile);
+  TILEOPS_SHARED const Bits* tile_at(int64_t ordinal) const {
+    return static_cast<const Bits*>(call_.tiles) + space_.tile_offset(tiles_.positions[ordinal]);
+  }
+
+  void add_tiles(Range streak) {
     const int64_t stride = space_.last_axis().value_stride;
-    const int64_t width = patch.columns.size();
+    int64_t lines = patch_.lines.size(), width = patch_.columns.size();
+    if (is_one_line_) width *= std::exchange(lines, 1);
     const auto add_lines = [=](auto rule, auto cell_at) {
-      for (int64_t line = 0; line < patch.lines.size(); ++line) {
-        Word* __restrict cells = cells_ + line * width;
-        const Bits* from = values + line_offsets_[line];
-        for (int64_t i = 0; i < width; ++i) cells[i] = rule(cells[i], cell_at(from, i));
+      for (int64_t ordinal = streak.begin; ordinal < streak.end; ++ordinal) {
+        prefetch(tile_at(std::min(ordinal + kTilesAhead, tiles_.count - 1)) + in_tile_[0],
+                 std::min<int64_t>(width * sizeof(Bits), kPrefetchedRowBytes));
+        const Bits* values = tile_at(ordinal);
+        for (int64_t line = 0; line < lines; ++line) {
+          Word* __restrict cells = cells_ + line * width;
+          const Bits* from = values + in_tile_[line];
+          for (int64_t i = 0; i < width; ++i) cells[i] = rule(cells[i], cell_at(from, i));
+        }
       }
     };
     algebra_.with_rule([&](auto rule) {
@@ -142,29 +185,40 @@ class TileWorker {
         if (stride != 1)
           return add_lines(rule,
                            [=](const Bits* from, int64_t i) { return Word{from[i * stride]}; });
-        vectorized(
-            [=] { add_lines(rule, [](const Bits* from, int64_t i) { return Word{from[i]}; }); });
+        vectorized_along(width, [=] {
+          add_lines(rule, [](const Bits* from, int64_t i) { return Word{from[i]}; });
+        });
       }
     });
   }
 
   void apply_cells(Bits* first, const Word* cells, int64_t count) const {
-    const int64_t stride = space_.target_stride();
+    const auto apply_line = [=, stride = space_.target_stride()](auto updated) {
+      if (!is_alone_) return swap_line(first, stride, cells, count, updated);
+      TILEOPS_INDEPENDENT
+      for (int64_t i = 0; stride == 1 && i < count; ++i) first[i] = updated(first[i], cells[i]);
+      for (int64_t i = 0; stride != 1 && i < count; ++i)
+        first[i * stride] = updated(first[i * stride], cells[i]);
+    };
     if (algebra_.cells_are_bits()) {
       return algebra_.with_rule([&](auto rule) {
         if constexpr (decltype(rule)::kRule != Rule::kHighest)
-          apply_line(first, stride, cells, count, [=](Word a, Word b) { return rule(a, b); });
+          apply_line([=](Word a, Word b) { return rule(a, b); });
       });
     }
-    apply_line(first, stride, cells, count,
-               [algebra = algebra_](Word bits, Word cell) { return algebra.updated(bits, cell); });
+    apply_line([algebra = algebra_](Word bits, Word cell) { return algebra.updated(bits, cell); });
   }
 
   const TileAtomic& call_;
   const TileSpace& space_;
   Algebra<Word> algebra_;
+  const KeyedPositions& tiles_;
+  bool is_alone_;
   Word cells_[kPatchCells];
-  int64_t line_offsets_[kPatchCells];
+  Patch patch_ = {{-1, -1}, {-1, -1}};
+  // Where each of its lines begins: in a tile, and in the target from its first line on.
+  int64_t in_tile_[kPatchCells], in_target_[kPatchCells];
+  bool is_one_line_ = false;  // Whether one stride connects all of it in a tile.
 };
 
 template <class Element>
@@ -184,36 +238,49 @@ void gather_tile(const TileGather& call, int64_t tile) {
   }
 }
 
+// Leaves out the tiles that have no site.
+KeyedPositions sort_by_site(const TileSpace& space, Context& context) {
+  KeyedPositions tiles(space.tiles(), space.sites(), context);
+  const int workers = workers_for(tiles.count, context);
+  context.parallel(workers, [&](int number) {
+    const Range own = share(tiles.count, workers, number);
+    for (int64_t tile = own.begin; tile < own.end; ++tile) tiles.put(tile, space.site_of(tile));
+  });
+  sort_by_key(tiles, context);
+  tiles.count = count_below(tiles.keys, tiles.count, space.sites());
+  return tiles;
+}
+
 }  // namespace
 
 Outcome tile_atomic(const TileAtomic& call, Context& context) {
   const TileSpace& space = call.space;
-  auto* sited = context.allocate<SitedTile>(space.tiles());
-  int64_t count = 0;
-  for (int64_t tile = 0; tile < space.tiles(); ++tile) {
-    const int64_t site = space.site_of(tile);
-    if (site != kNoBin) sited[count++] = {site, tile};
-  }
-  std::sort(sited, sited + count);
+  const KeyedPositions tiles = sort_by_site(space, context);
+  const Numbers sites = tiles.keys;
+  const int64_t count = tiles.count;
 
   // Workers take turns at stretches of the sorted tiles. A worker takes all tiles of each site
   // whose first tile lies in its stretch.
   const Patches patches(space);
-  const int64_t stretch = div_ceil(kPatchCells, space.volume());
+  const int64_t stretch = div_ceil(kStretchCells, space.volume());
   const int64_t jobs = div_ceil(count, stretch) * patches.count;
-  const bool could_race = call.is_ordered && space.colours() > 1;
+  const bool sites_overlap = space.colours() > 1;
+  const int workers =
+      call.is_ordered && sites_overlap ? 1 : workers_for(count * space.volume(), context);
+  const Turn turn(call.is_private && (workers == 1 || !sites_overlap));
   std::atomic<int64_t> next_job = 0;
   with_algebra(call.operation, [&](auto algebra) {
     with_bits_of(algebra, [&](auto bits) {
-      context.parallel(could_race ? 1 : workers_for(count * space.volume(), context), [&](int) {
-        TileWorker<decltype(bits), decltype(algebra.identity())> worker(call, algebra);
+      context.parallel(workers, [&](int) {
+        TileWorker<decltype(bits), decltype(algebra.identity())> worker(call, algebra, tiles,
+                                                                        turn.is_alone());
         for (int64_t job = next_job++; job < jobs; job = next_job++) {
-          const Range tiles = piece(count, stretch, job / patches.count);
-          for (int64_t first = tiles.begin; first < tiles.end; ++first) {
-            if (first > 0 && sited[first - 1].site == sited[first].site) continue;
+          const Range own = piece(count, stretch, job / patches.count);
+          for (int64_t first = own.begin; first < own.end; ++first) {
+            if (first > 0 && sites[first - 1] == sites[first]) continue;
             int64_t end = first + 1;
-            while (end < count && sited[end].site == sited[first].site) ++end;
-            worker.update(sited + first, end - first, patches.at(space, job % patches.count));
+            while (end < count && sites[end] == sites[first]) ++end;
+            worker.update({first, end}, patches.at(space, job % patches.count));
           }
         }
       });

@@ -49,12 +49,15 @@ bool prefers_direct(const Layout& layout) {
 Strategy choose(const Scatter& call, const Context& context) {
   if (call.needs_groups()) return Strategy::kGrouped;
   const auto forced = context.forced_strategy();
-  const bool is_direct = forced ? forced == Strategy::kGlobal : prefers_direct(call.layout);
-  if (is_direct && fits_direct(call)) return Strategy::kGlobal;
   const bool spares_cells =
-      groups_sparsely(call) && call.layout.length() < call.layout.bins.value() *
-                                                          Columns(call.layout).width /
-                                                          kCellsWorthASortedRow;
+      call.groups_sparsely() && call.layout.length() < call.layout.bins.value() *
+                                                           Columns(call.layout).width /
+                                                           kCellsWorthASortedRow;
+  // Those would be cleared and finished beside the target.
+  const bool has_own_cells = call.reduce == Reduce::kMean || is_narrow_float(call.target.type);
+  const bool is_direct = forced ? forced == Strategy::kGlobal
+                                : prefers_direct(call.layout) && !(spares_cells && has_own_cells);
+  if (is_direct && fits_direct(call)) return Strategy::kGlobal;
   const bool is_grouped =
       forced ? forced == Strategy::kGrouped : spares_cells || prefers_groups(call.layout);
   return is_grouped && call.values.data != nullptr ? Strategy::kGrouped : Strategy::kTable;

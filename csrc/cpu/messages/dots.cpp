@@ -31,7 +31,8 @@ void dot_steps(const Dots& call, Range steps) {
   const auto dot_piece = [&](const RowPiece& piece, const PieceOffsets& at) {
     const Value* x = read_row(call.values, at.values, piece.stride[kValues], piece.width, values);
     const Value* y = read_row(call.target, at.target, piece.stride[kTarget], piece.width, targets);
-    if (!gate.exists()) return vectorized([=] { return dot(x, y, piece.width); });
+    if (!gate.exists())
+      return vectorized_along(piece.width, [=] { return dot(x, y, piece.width); });
     double sum = 0;
     for (int i = 0; i < piece.width; ++i)
       sum += is_admitted<Value>(gate, piece, at, i) ? x[i] * y[i] : 0;

@@ -1,9 +1,8 @@
-#include <algorithm>
-#include <utility>
 #include <vector>
 
 #include "cpu/plans/plans.h"
 #include "cpu/primitives/decode.h"
+#include "cpu/sort/sort.h"
 
 namespace torch_tileops::cpu {
 namespace {
@@ -50,50 +49,35 @@ std::optional<BadIndex> first_fault(const Call& call, Context& context) {
   return std::nullopt;
 }
 
-// Sorts by comparison, since a counting sort would visit every group.
-Outcome group_sparsely(const Layout& rows, const Groups& groups, Context& context) {
-  const int64_t count = row_count(rows);
-  auto* sorted = context.allocate<std::pair<int64_t, int64_t>>(count);
-  for_each_group(rows, {0, count}, [=](int64_t row, int64_t group) { sorted[row] = {group, row}; });
-  std::sort(sorted, sorted + count);
-  groups.offsets.set(count, count);
-  for (int64_t ordinal = count - 1; ordinal >= 0; --ordinal) {
-    const bool begins = ordinal == 0 || sorted[ordinal - 1].first != sorted[ordinal].first;
-    groups.offsets.set(ordinal, begins ? ordinal : groups.offsets[ordinal + 1]);
-    groups.order.set(ordinal, sorted[ordinal].second);
-  }
-  return {"grouped/sparse", sorted[count - 1].first == group_count(rows)};
-}
-
 }  // namespace
 
-// A counting sort: each worker counts its share of the rows, and then lists them.
 Outcome group(const Layout& rows, const Groups& groups, Context& context) {
-  if (groups.is_sparse) return group_sparsely(rows, groups, context);
+  const int64_t count = row_count(rows), no_group = group_count(rows);
+  sort_by_digit(
+      count, no_group + 1, context,
+      [&](Range range, auto visit) { for_each_group(rows, range, visit); },
+      [&](int64_t group, int64_t ordinal) { groups.offsets.set(group, ordinal); },
+      [order = groups.order](int64_t ordinal, int64_t row) { order.set(ordinal, row); });
+  return {"grouped", groups.offsets[no_group] < count};
+}
+
+Outcome group_sparsely(const Layout& rows, Groups& groups, Context& context) {
   const int64_t count = row_count(rows);
-  const int64_t edges = group_count(rows) + 1, stride = edges + kGapCells;
-  const auto workers =
-      static_cast<int>(std::clamp<int64_t>(count / edges, 1, workers_for(count, context)));
-  auto* cursors = context.allocate<int64_t>(stride * workers);
+  KeyedPositions pairs(count, group_count(rows), context);
+  const int workers = workers_for(count, context);
   context.parallel(workers, [&](int number) {
-    int64_t* own = cursors + number * stride;
-    std::fill_n(own, edges, 0);
     for_each_group(rows, share(count, workers, number),
-                   [own](int64_t, int64_t group) { ++own[group]; });
+                   [pairs](int64_t row, int64_t group) { pairs.put(row, group); });
   });
-  int64_t assigned = 0;
-  for (int64_t group = 0; group < edges; ++group) {
-    groups.offsets.set(group, assigned);
-    for (int number = 0; number < workers; ++number) {
-      assigned += std::exchange(cursors[number * stride + group], assigned);
-    }
+  sort_by_key(pairs, context);
+  const Numbers keys = pairs.keys, offsets = context.allocate_numbers(count + 1, count);
+  offsets.set(count, count);
+  for (int64_t ordinal = count - 1, next = count; ordinal >= 0; --ordinal) {
+    next = ordinal == 0 || keys[ordinal - 1] != keys[ordinal] ? ordinal : next;
+    offsets.set(ordinal, next);
   }
-  context.parallel(workers, [&](int number) {
-    for_each_group(rows, share(count, workers, number),
-                   [own = cursors + number * stride, order = groups.order](
-                       int64_t row, int64_t group) { order.set(own[group]++, row); });
-  });
-  return {"grouped", groups.offsets[edges - 1] < count};
+  groups = {pairs.positions, offsets, keys};
+  return {"grouped/sparse", keys[count - 1] == group_count(rows)};
 }
 
 std::optional<BadIndex> check_plan(const PlanCheck& call, Context& context) {

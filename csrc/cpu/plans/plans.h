@@ -6,6 +6,7 @@
 namespace torch_tileops::cpu {
 
 Outcome group(const Layout& rows, const Groups& groups, Context& context);
+Outcome group_sparsely(const Layout& rows, Groups& groups, Context& context);
 std::optional<BadIndex> check_plan(const PlanCheck& call, Context& context);
 std::optional<BadIndex> expand(const OffsetExpansion& call, Context& context);
 

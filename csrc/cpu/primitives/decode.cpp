@@ -44,7 +44,8 @@ bool weigh_parts(const Layout& layout, Run run, const int64_t* weights, Word* su
         }
         return any_lost;
       };
-      return vectorized([=] { return part == 0 ? add_part(true) : add_part(false); });
+      return vectorized_along(run.count,
+                              [=] { return part == 0 ? add_part(true) : add_part(false); });
     });
   }
   return lost_in_last_part != 0;
@@ -62,7 +63,7 @@ bool decode_local_bins_in(const Layout& layout, Run run, Range window, uint32_t 
   const auto first = static_cast<Word>(window.begin);
   Word bins[kMaxRun];
   const bool met_bad_index = weigh_parts(layout, run, weights, bins);
-  vectorized([=, &bins] {
+  vectorized_along(run.count, [=, &bins] {
     for (int i = 0; i < run.count; ++i) {
       local_bins[i] = static_cast<uint32_t>(tileops::minimum<Word>(bins[i] - first, spare));
     }
@@ -98,7 +99,7 @@ bool is_in_range(const Layout& layout, Run run) {
     const int width = width_of(layout.parts[part].values.type);
     if (width < 8 && layout.parts[part].bits_limit >> 8 * width != 0) continue;  // no value is bad
     const uint64_t highest = with_part(layout, part, run, [&](const auto* bits) -> uint64_t {
-      return vectorized([=] {
+      return vectorized_along(run.count, [=] {
         std::decay_t<decltype(*bits)> most = 0;
         for (int i = 0; i < run.count; ++i) most = tileops::maximum(most, bits[i]);
         return most;

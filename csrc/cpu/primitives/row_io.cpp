@@ -39,7 +39,7 @@ TILEOPS_SHARED void copy_converted(To* to, int64_t to_stride, const From* from, 
                                    int width) {
   if (to_stride == 1 && from_stride == 1) {
     const int done = uses_avx2() ? convert_vectors(to, from, width) : 0;
-    return vectorized([=] {
+    return vectorized_along(width, [=] {
       for (int i = done; i < width; ++i) to[i] = convert<To>(from[i]);
     });
   }
@@ -89,7 +89,7 @@ void encode_values(const Buffer& values, ValueRows rows, Extreme<Value> reducer,
           copy_converted(widened, 1, in, 1, width);
           vectorized([=, &widened] { encode(widened, 1); });
         } else {
-          vectorized([=] { encode(in, 1); });
+          vectorized_along(width, [=] { encode(in, 1); });
         }
       });
 }

@@ -77,10 +77,10 @@ const Value* read_row(const Buffer& from, int64_t offset, int64_t stride, int wi
   return scratch;
 }
 
-// The start of a row is enough to set the hardware's prefetcher going.
-inline void prefetch_row(const Buffer& buffer, int64_t offset, int width) {
+inline void prefetch_row(const Buffer& buffer, int64_t offset, int64_t width) {
   const int64_t element = width_of(buffer.type);
-  prefetch(buffer.as<const char>() + offset * element, std::min<int64_t>(width * element, 512));
+  prefetch(buffer.as<const char>() + offset * element,
+           std::min(width * element, kPrefetchedRowBytes));
 }
 
 }  // namespace torch_tileops::cpu

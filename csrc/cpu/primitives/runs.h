@@ -37,6 +37,9 @@ inline int workers_for(int64_t elements, const Context& context) {
   return static_cast<int>(std::clamp<int64_t>(elements / kGrain, 1, context.threads()));
 }
 
+// The start of a row is enough to set the hardware's prefetcher going.
+inline constexpr int64_t kPrefetchedRowBytes = 512;
+
 inline void prefetch(const void* start, int64_t bytes) {
   constexpr int kLine = 64;
   for (int64_t byte = 0; byte < bytes; byte += kLine)

@@ -25,7 +25,7 @@ void normalize_rows(const Normalize& call, const Layout& layout, Range rows) {
         TILEOPS_INDEPENDENT
         for (int i = 0; i < width; ++i) out[i] = normalized(x[i], m[i], s[i], is_log);
       };
-      call.is_log ? map(true) : vectorized([=] { map(false); });
+      call.is_log ? map(true) : vectorized_along(width, [=] { map(false); });
     }
     write_row(results, call.result, layout.offset(kResult, point), piece.stride[kResult], width);
   };

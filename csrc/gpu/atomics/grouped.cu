@@ -134,7 +134,7 @@ void sort_and_replay(const Algebra<Word>& algebra, const Atomic& call, Context& 
   const Launcher launcher(context);
   KeyedPositions pairs(call.layout.length(), call.layout.bins.value(), context);
   launcher.run_over(pairs.count, key_entries_kernel<Word>, call, pairs);
-  pairs.sort(context);
+  sort_by_key(pairs, context);
   if (call.operation.update == Update::kCas) {
     return launcher.run_over(pairs.count, swap_streaks_kernel<Word>, call, pairs);
   }

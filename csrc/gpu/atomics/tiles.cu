@@ -270,7 +270,7 @@ void launch_tiles(const Algebra<Word>& algebra, const TileAtomic& call, bool sor
   }
   KeyedPositions pairs(space.tiles(), space.sites(), context);
   launcher.run_over(pairs.count, key_tiles_kernel, space, pairs);
-  pairs.sort(context);
+  sort_by_key(pairs, context);
   const auto items_for = [&](int64_t count) {
     return tileops::div_ceil<int64_t>(count, kTilesPerChunk) * packs.per_tile;
   };

@@ -2,17 +2,14 @@
 #include "gpu/dispatch/choice.h"
 #include "gpu/messages/dots.h"
 #include "gpu/plans/plans.h"
-#include "gpu/runtime/api.h"
-#include "gpu/runtime/device.h"
+#include "gpu/runtime/launch.cuh"
 #include "gpu/statistics/normalize.h"
 
 namespace torch_tileops {
 namespace gpu {
 namespace {
 
-DeviceLimits limits_of(const Context& context) {
-  return Device::get(context.device()).limits_in(context.stream());
-}
+DeviceLimits limits_of(Context& context) { return Launcher(context).limits(); }
 
 class GpuBackend final : public Backend {
  public:
@@ -23,7 +20,7 @@ class GpuBackend final : public Backend {
     switch (choice.strategy) {
       case Strategy::kGrouped:
         reduce_groups(call, context);
-        return {groups_sparsely(call) ? "grouped/sparse" : "grouped"};
+        return {call.groups_sparsely() ? "grouped/sparse" : "grouped"};
       case Strategy::kOwner: reduce_by_owners(call, choice.owner, context); return {"owner"};
       case Strategy::kTable:
         reduce_in_tables(call, choice.table, context);

@@ -12,6 +12,7 @@ template <class Step, int kCount>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
     key_rows_kernel(const TILEOPS_GRID_CONSTANT Layout rows, Divisor gap, KeyedPositions pairs,
                     ErrorSink errors) {
+  follow_kernel_before();
   for_each_item(rows.outer.size.value() * gap.value(), [&](int64_t item) {
     const auto [outer, first] = gap.divide(item);
     const Steps<Step, kCount> steps(first, gap.value(), rows.length());
@@ -34,6 +35,7 @@ template <class Number>
 __global__ void __launch_bounds__(Launcher::kLoopThreads)
     offsets_kernel(KeyedPositions sorted, Groups groups, int64_t ranges, int64_t gap) {
   const auto* keys = static_cast<const Number*>(sorted.keys.data);
+  follow_kernel_before();
   for_each_item(gap, [&](int64_t first) {
     const Steps<Number, kSearchesAtOnce> numbers(first, gap, ranges + 1);
     const auto next_key = [&](Number ordinal) -> Number {
@@ -41,7 +43,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
     };
     const auto below =
         count_below(keys, static_cast<Number>(sorted.count),
-                    groups.is_sparse ? tileops::map(next_key, numbers.at) : numbers.at);
+                    groups.are_sparse() ? tileops::map(next_key, numbers.at) : numbers.at);
     TILEOPS_UNROLL
     for (int i = 0; i < kSearchesAtOnce; ++i) {
       if (numbers.exists[i]) groups.offsets.set(numbers.at[i], below[i]);
@@ -73,10 +75,11 @@ KeyedPositions sort_rows(const Layout& rows, bool reports, Context& context) {
   KeyedPositions pairs(row_count(rows), group_count(rows), context);
   with_steps<4>(rows, [&](auto step, auto count) {
     const Divisor gap(tileops::div_ceil<int64_t>(rows.length(), count));
-    launcher.run_over(rows.outer.size.value() * gap.value(), key_rows_kernel<decltype(step), count>,
-                      rows, gap, pairs, launcher.errors(reports));
+    launcher.early().run_over(rows.outer.size.value() * gap.value(),
+                              key_rows_kernel<decltype(step), count>, rows, gap, pairs,
+                              launcher.errors(reports));
   });
-  pairs.sort(context);
+  sort_by_key(pairs, context);
   return pairs;
 }
 
@@ -84,7 +87,7 @@ void find_offsets(const KeyedPositions& sorted, const Layout& rows, const Groups
                   Context& context) {
   const int64_t ranges = range_count(rows, groups), gap = ranges / kSearchesAtOnce + 1;
   const auto kernel = sorted.keys.is_wide ? offsets_kernel<uint64_t> : offsets_kernel<uint32_t>;
-  Launcher(context).run_over(gap, kernel, sorted, groups, ranges, gap);
+  Launcher(context).early().run_over(gap, kernel, sorted, groups, ranges, gap);
 }
 
 }  // namespace
@@ -95,7 +98,7 @@ Numbers order_rows(const Layout& rows, Context& context) {
 
 Groups group_rows(const Layout& rows, bool is_sparse, bool reports, Context& context) {
   const KeyedPositions sorted = sort_rows(rows, reports, context);
-  Groups groups = {sorted.positions, {}, is_sparse, sorted.keys};
+  Groups groups = {sorted.positions, {}, is_sparse ? sorted.keys : Numbers{}};
   groups.offsets = context.allocate_numbers(range_count(rows, groups) + 1, sorted.count);
   find_offsets(sorted, rows, groups, context);
   return groups;

@@ -30,8 +30,8 @@ class Launcher {
     return wanted ? device_.sink(context_.mailbox()) : ErrorSink{};
   }
 
-  // A launcher whose kernels may start while the one before still runs. They call overlap_kernels()
-  // first, and runtime::wait_for_kernel_before() before they read what that one writes.
+  // A launcher whose kernels may start while the one before still runs. They begin with
+  // follow_kernel_before(), or with overlap_kernels() if they need little of what it writes.
   Launcher early() const {
     Launcher launcher = *this;
     launcher.is_early_ = true;
@@ -89,12 +89,11 @@ class Launcher {
     const bool wants_tickets = blocks > 1 && is_brief && !context_.is_capturing();
     Tickets* tickets = wants_tickets ? device_.tickets_of(stream_) : nullptr;
     if (blocks == 1 || tickets != nullptr) {
-      return run(kernel, blocks, threads, std::max<int>(shared_bytes, sizeof(int)),
-                 Phases{0, phases, tickets}, args...);
+      return early().run(kernel, blocks, threads, std::max<int>(shared_bytes, sizeof(int)),
+                         Phases{0, phases, tickets}, args...);
     }
     for (int phase = 0; phase < phases; ++phase) {
-      (phase == 0 ? *this : early())
-          .run(kernel, blocks, threads, shared_bytes, Phases{phase, 1}, args...);
+      early().run(kernel, blocks, threads, shared_bytes, Phases{phase, 1}, args...);
     }
   }
 
@@ -133,8 +132,13 @@ class Launcher {
   bool is_early_ = false;
 };
 
+TILEOPS_DEVICE void follow_kernel_before() {
+  runtime::wait_for_kernel_before();
+  runtime::let_next_kernel_start();
+}
+
 // Lets the next kernel start. One thread waits for the kernel before, so that the kernels of a
-// stream still end in their order.
+// stream still end in their order. Any other must wait before it reads what that one writes.
 TILEOPS_DEVICE void overlap_kernels() {
   runtime::let_next_kernel_start();
   if (tileops::block_idx_x() == 0 && tileops::thread_idx_x() == 0)

@@ -212,8 +212,8 @@ void sort_as(KeyedPositions& pairs, Context& context) {
 
 }  // namespace
 
-void KeyedPositions::sort(Context& context) {
-  keys.is_wide ? sort_as<uint64_t>(*this, context) : sort_as<uint32_t>(*this, context);
+void sort_by_key(KeyedPositions& pairs, Context& context) {
+  pairs.keys.is_wide ? sort_as<uint64_t>(pairs, context) : sort_as<uint32_t>(pairs, context);
 }
 
 }  // namespace torch_tileops::gpu

@@ -1,5 +1,6 @@
 // tile_atomic_add and its kin, and gather_tiles.
 #include <ATen/ops/empty.h>
+#include <c10/core/CPUAllocator.h>
 
 #include "ops/atomics/shapes.h"
 #include "ops/declarations/public_calls.h"
@@ -9,6 +10,11 @@
 
 namespace torch_tileops::ops {
 namespace {
+
+// Shared, mapped, pinned and borrowed memory all have deleters of their own.
+bool is_private(const Tensor& tensor) {
+  return tensor.storage().data_ptr().get_deleter() == c10::GetDefaultCPUAllocator()->raw_deleter();
+}
 
 void update_tiles(DeviceKind kind, Update update, const TileAtomicCall& call) {
   const Tensor& target = call.target;
@@ -25,7 +31,9 @@ void update_tiles(DeviceKind kind, Update update, const TileAtomicCall& call) {
     const Operation operation = {update, kernel_type(target.scalar_type())};
     const TileAtomic atomic = {operation,
                                operation.rounds() && is_deterministic(call.deterministic),
-                               plain.mutable_data_ptr(), tiles.const_data_ptr(),
+                               is_private(plain),
+                               plain.mutable_data_ptr(),
+                               tiles.const_data_ptr(),
                                describe_tiles(tiling, plain, parts, tiles, mask)};
     context.record(context.backend().tile_atomic(atomic, context));
   });

@@ -58,6 +58,10 @@ using PlainScatterCall =
 inline const Op<PlainScatterCall> kPlainScatter("_plain_scatter",
                                                 {.returns = {{role::kBins}}, .is_composite = true});
 
+using PlainInPlaceCall =
+    Call<void, arg::WrittenInput, arg::Dim, arg::PlainIndex, arg::Src, arg::Required<arg::Reduce>>;
+inline const Op<PlainInPlaceCall> kPlainInPlace("_plain_scatter_reduce_", {.is_composite = true});
+
 // gather/
 
 using GatherCall = Call<Tensor, arg::Input, arg::Dim, arg::Index, arg::IsTuple, arg::GatherFill,

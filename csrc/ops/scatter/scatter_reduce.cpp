@@ -53,6 +53,11 @@ Derivative derive_scatter_reduce(const auto& call) {
                               call.input.scalar_type());
 }
 
+void plain_in_place(const PlainInPlaceCall& call) {
+  kScatterReduceInPlace(arg::WrittenInput{call.input}, arg::Dim{call.dim}, arg::Index{{call.index}},
+                        arg::Src{call.src}, arg::Reduce{call.reduce});
+}
+
 auto call_reduce_into(const auto& op, auto input, int64_t dim, const Index& index,
                       const Tensor& src, std::string_view reduce, bool include_self,
                       const IndexOptions& options) {
@@ -70,6 +75,7 @@ TORCH_LIBRARY_FRAGMENT(torch_tileops, m) {
   kScatterReduceInPlace.add_kernel(m, scatter_reduce_in_place);
   add_derivative_in_place(m, kScatterReduceInPlace,
                           derive_scatter_reduce<ScatterReduceInPlaceCall>);
+  kPlainInPlace.add_shortcut(m, plain_in_place);
 }
 
 }  // namespace torch_tileops::ops

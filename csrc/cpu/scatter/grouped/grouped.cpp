@@ -28,7 +28,7 @@ bool reduce_tasks(const Collector& collector, const Scatter& call, Context& cont
       context.allocate<State>(ladder.chunks() * layout.inner.size.value()),
       context.allocate<int64_t>(ladder.chunks())};
   std::fill_n(chunks.counts, ladder.chunks(), 0);  // A damaged plan may read any.
-  const int64_t elements = layout.entries() + (call.groups.is_sparse ? 0 : layout.cells());
+  const int64_t elements = layout.entries() + (call.groups.are_sparse() ? 0 : layout.cells());
   const int workers = workers_for(elements, context);
   const int64_t batches =
       workers * std::clamp<int64_t>(elements / workers / kMinBatchElements, 1, kBatchesPerWorker);
@@ -43,7 +43,7 @@ bool reduce_tasks(const Collector& collector, const Scatter& call, Context& cont
     context.parallel(workers, [&](int /*number*/) {
       RowWorker<Collector> worker(call, collector, ladder, chunks, messages);
       for (int64_t first = next.fetch_add(batch); first < tasks; first = next.fetch_add(batch)) {
-        vectorized([&] {
+        vectorized_along(layout.inner.size.value(), [&] {
           for (int64_t task = first; task < std::min(first + batch, tasks); ++task)
             worker.run(level, task);
         });
@@ -54,17 +54,29 @@ bool reduce_tasks(const Collector& collector, const Scatter& call, Context& cont
   return met_damage;
 }
 
+void clear_target(const Scatter& call, Context& context) {
+  const int64_t bytes = call.layout.cells() * width_of(call.target.type);
+  const int workers = workers_for(call.layout.cells(), context);
+  context.parallel(workers, [&](int number) {
+    const Range own = share(bytes, workers, number);
+    std::fill_n(call.target.as<char>() + own.begin, own.size(), 0);
+  });
+}
+
 }  // namespace
 
 Outcome reduce_groups(Scatter call, Context& context) {
-  const bool is_sparse = groups_sparsely(call);
-  call.layout = by_rows(call.layout);
+  const bool is_sparse = call.groups_sparsely();
+  const Layout& layout = call.layout = by_rows(call.layout);
   Outcome outcome = {"grouped"};
-  if (!call.groups.exist()) {
-    const int64_t rows = row_count(call.layout);
-    call.groups = {context.allocate_numbers(rows, rows), {}, is_sparse};
-    call.groups.offsets = context.allocate_numbers(range_count(call.layout, call.groups) + 1, rows);
-    outcome = group(call.layout, call.groups, context);
+  if (is_sparse) {
+    outcome = group_sparsely(layout, call.groups, context);
+    if (call.initial == Initial::kNothing) clear_target(call, context);
+  } else if (!call.groups.exist()) {
+    const int64_t rows = row_count(layout);
+    call.groups = {context.allocate_numbers(rows, rows),
+                   context.allocate_numbers(group_count(layout) + 1, rows)};
+    outcome = group(layout, call.groups, context);
   }
   outcome.met_damaged_plan =
       with_collector(call, [&](auto collector) { return reduce_tasks(collector, call, context); });

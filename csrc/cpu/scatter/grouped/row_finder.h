@@ -16,12 +16,17 @@ struct FoundRow {
   Value factor;
 };
 
-// Any task of a level. Those of dense groups are so common that workers look them up themselves.
-TILEOPS_SHARED inline Task look_up_task(const Scatter& call, const Ladder& ladder, int level,
-                                        int64_t number) {
-  return level > ladder.levels()
-             ? Task::of_range(call.layout, call.groups, number)
-             : Task::of_chunk(call.layout, call.groups, ladder.rows_of(level, number));
+TILEOPS_SHARED inline Task task_of_chunk(const Scatter& call, Range rows) {
+  return Task::of_chunk(call.layout, call.groups, rows);
+}
+
+// Where the sparse group of a later ordinal lies in the target. The hardware cannot foresee that.
+TILEOPS_SHARED inline int64_t target_ahead(const Scatter& call, int64_t ordinal) {
+  constexpr int kAhead = 8;
+  const Layout& layout = call.layout;
+  const int64_t key = call.groups.keys[std::min(ordinal + kAhead, row_count(layout) - 1)];
+  const auto [outer, bin] = layout.bins.divide(std::min(key, group_count(layout) - 1));
+  return layout.column_offset(kTarget, {outer, 0, 0}) + layout.target_offset(bin);
 }
 
 template <class Value>

@@ -26,9 +26,10 @@ class RowWorker {
   // A chunk of `level`, or above the ladder's top a group.
   void run(int level, int64_t number) {
     const bool is_last = level > ladder_.levels();
-    const Task task = is_last && !call_.groups.is_sparse
-                          ? Task::of_range(layout_, call_.groups, number)
-                          : look_up_task(call_, ladder_, level, number);
+    if (is_last && call_.groups.are_sparse())
+      prefetch_row(call_.target, target_ahead(call_, number), layout_.inner.size.value());
+    const Task task = is_last ? Task::of_range(layout_, call_.groups, number)
+                              : task_of_chunk(call_, ladder_.rows_of(level, number));
     met_damage_ |= task.is_damaged;
     if (task.group == kNoBin) return;
     const Divisor::Result group = layout_.bins.divide(task.group);
@@ -145,7 +146,15 @@ class RowWorker {
       }
     }
     if (count_ == 0 && call_.initial != Initial::kNothing) return;
-    const bool is_in_place = holds<Value>(call_.target) && (stride == 1 || width == 1);
+    const bool is_dense = stride == 1 || width == 1;
+    const bool is_in_place = holds<Value>(call_.target) && is_dense;
+    const bool is_zero =
+        count_ == 0 && std::is_void_v<typename Collector::Second> && !multiplies(call_.reduce);
+    if (is_zero && is_dense && !is_in_place) {  // Zeros need no conversion.
+      const int64_t bytes = width_of(call_.target.type);
+      std::fill_n(call_.target.as<char>() + offset * bytes, width * bytes, 0);
+      return;
+    }
     Value* values = is_in_place ? call_.target.as<Value>() + offset : scratch_;
     if (call_.initial == Initial::kOperand && !is_in_place) {
       convert_row(call_.target, offset, stride, width, scratch_);

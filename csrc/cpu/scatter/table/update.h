@@ -127,7 +127,7 @@ TILEOPS_SHARED void update_wide(typename Reducer::Wide::Cell* table, std::ptrdif
                                 const std::uint32_t* local_bins, std::uint32_t spare,
                                 const typename Reducer::Cell* values, std::ptrdiff_t stride,
                                 int width, int count) {
-  vectorized([=] {
+  vectorized_along(width, [=] {
     for (std::ptrdiff_t entry = 0; entry < count; ++entry) {
       if (local_bins[entry] == spare) continue;
       auto* __restrict cells = table + local_bins[entry] * table_width;

@@ -19,6 +19,7 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
   constexpr int kInFlight = 8;
   const Layout& layout = call.layout;
   const int team = 1 << team_shift;
+  follow_kernel_before();
   for_each_item(items, [&](int64_t item) {
     const int64_t cell = item >> team_shift;
     const int member = static_cast<int>(item) & (team - 1);
@@ -59,8 +60,8 @@ void finish_with(Reducer reducer, const Scatter& call, const Partials& partials,
   // Whole waves, as every lane takes part in the shuffles.
   const int64_t items =
       tileops::div_ceil<int64_t>(cells << team_shift, limits.wave_size) * limits.wave_size;
-  launcher.run_over(items, finish_kernel<Reducer>, call, reducer, partials, team_shift, items,
-                    call.layout.has_flat_target());
+  launcher.early().run_over(items, finish_kernel<Reducer>, call, reducer, partials, team_shift,
+                            items, call.layout.has_flat_target());
 }
 
 }  // namespace

@@ -7,10 +7,6 @@
 
 namespace torch_tileops::gpu {
 
-// Whether only the bins that entries reach get a group. A new target is then cleared first.
-inline bool groups_sparsely(const Scatter& call) {
-  return call.reaches_few_bins() && (call.initial != Initial::kNothing || !multiplies(call.reduce));
-}
 Ladder ladder_for(const Layout& rows);
 // Into how many slabs of columns to cut a row of `packs`. Each goes through all groups in turn.
 int slabs_for(const Scatter& call, int64_t packs, const DeviceLimits& limits,

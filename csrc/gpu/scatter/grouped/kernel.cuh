@@ -27,7 +27,8 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kMaxRowThreads,
     rows_kernel(int64_t first_block, const TILEOPS_GRID_CONSTANT Scatter call, Collector collector,
                 RowList list, Ladder ladder, RowGrid grid, Chunks<typename Collector::State> chunks,
                 ErrorSink errors) {
-  overlap_kernels();
+  // Few tasks need the level below, so the others go ahead while that level still runs.
+  grid.level == 1 ? follow_kernel_before() : overlap_kernels();
   const bool is_last = grid.level > ladder.levels();
 
   const auto item = grid.packs.divide(static_cast<Number>(own_item(first_block)));
@@ -83,11 +84,9 @@ void reduce_rows(const Collector& collector, const Scatter& call, const RowList&
     const int64_t tasks =
         level > ladder.levels() ? range_count(layout, call.groups) : ladder.size(level);
     const RowGrid grid = {level, slabs, Divisor(tasks), Divisor(packs / slabs)};
-    // Few tasks need the level below, so the others can start while that level still runs.
-    (level > 1 ? launcher.early() : launcher)
-        .run_blocks(tileops::div_ceil<int64_t>(tasks * packs, threads),
-                    rows_kernel<Collector, kPack, Number>, threads, 0, call, collector, list,
-                    ladder, grid, chunks, launcher.errors(true));
+    launcher.early().run_blocks(tileops::div_ceil<int64_t>(tasks * packs, threads),
+                                rows_kernel<Collector, kPack, Number>, threads, 0, call, collector,
+                                list, ladder, grid, chunks, launcher.errors(true));
   }
 }
 

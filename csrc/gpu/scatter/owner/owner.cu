@@ -231,8 +231,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   const OwnGroups groups(shape, first_bin);
 
   // All of the above may overlap with the kernel before.
-  runtime::wait_for_kernel_before();
-  runtime::let_next_kernel_start();
+  follow_kernel_before();
   const OwnGroups::Found found = groups.find(index);
   if (found.met_bad_index && (window | band) == 0) call.report_bad(index, plane, errors);
   const DType type = call.values.type;

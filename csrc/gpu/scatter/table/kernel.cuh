@@ -102,6 +102,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   const Share share(layout, shape, first_block + tileops::block_idx_x(), Reader::kPack > 1);
   const int64_t bins = layout.bins.value();
 
+  follow_kernel_before();
   Table<Reducer> table(shape, reducer, share.first_bin, spill_sums);
   table.prepare([&] {
     // At random, so that no period in the index hides a crowded bin.

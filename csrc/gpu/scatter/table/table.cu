@@ -13,7 +13,7 @@ Partials fill_tables(const Scatter& call, const TableShape& shape, Reducer reduc
   auto* partials = shape.finishes()
                        ? nullptr
                        : context.allocate<typename Reducer::Cell>(splits * call.layout.cells());
-  const Launcher launcher(context);
+  const Launcher launcher = Launcher(context).early();
   launch_with_spills(shape, shape.blocks(call.layout), context,
                      [&](int64_t first, int64_t blocks, double* spill_sums) {
                        launcher.run(table_kernel<Reducer, Reader>, blocks, shape.threads,
