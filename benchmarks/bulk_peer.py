@@ -20,7 +20,8 @@ _ELEMENTS = {
     torch.float16: "noftz.f16",
     torch.bfloat16: "noftz.bf16",
 }
-_WAVES, _LANES, _LONGEST_PIECE = 4, 4, 1024
+# The fastest of those tried on an H100. Short pieces need several lanes of a wave.
+_WAVES, _LONGEST_PIECE, _BYTES_OF_A_WAVE = 4, 2048, 256
 
 
 @functools.cache
@@ -31,12 +32,14 @@ def _kernel(dtype: torch.dtype) -> Any:
 
 def _add_rows(target: Tensor, index: Tensor, rows: Tensor) -> Tensor:
     row_bytes = rows[0].nbytes
-    piece, owners = min(row_bytes, _LONGEST_PIECE), _WAVES * _LANES
+    piece = min(row_bytes, _LONGEST_PIECE)
+    lanes = max(_BYTES_OF_A_WAVE // piece, 1)
+    owners = _WAVES * lanes
     pieces = len(rows) * -(-row_bytes // piece)
     _kernel(rows.dtype)(
         grid=(-(-pieces // owners), 1, 1),
         block=(32 * _WAVES, 1, 1),
-        args=[target, index, rows, len(rows), row_bytes, piece, _LANES],
+        args=[target, index, rows, len(rows), row_bytes, piece, lanes],
         shared_mem=owners * (piece + 8),
     )
     return target

@@ -10,10 +10,16 @@
 
 namespace torch_tileops::gpu {
 
-// The start of shared memory holds destinations that the block has met of late. It is never
-// cleared, since leftover bits only make a miss.
+// The start of shared memory holds destinations that the block has met of late.
 inline constexpr int kRecentBits = 10;
 inline constexpr int kRecentBytes = sizeof(uint32_t) << kRecentBits;
+
+// A call that is repeated would find its own destinations left over, and take them for a crowd.
+TILEOPS_DEVICE void forget_recent() {
+  auto* recent = reinterpret_cast<uint32_t*>(tileops::dynamic_shared_memory());
+  for_each_in_block(1 << kRecentBits, [&](int slot) { recent[slot] = kLost<uint32_t>; });
+  tileops::sync_block();
+}
 
 // Estimates whether so many destinations recur that their atomics would queue. Few batches are like
 // that, so each thread looks up just one of its own, drawn by `seed`. A row has `width`

@@ -61,6 +61,7 @@ TILEOPS_DEVICE void add_entries(Portion portion, const Scatter& call, Reducer re
   const Layout& layout = call.layout;
   const int64_t items = layout.columns() * batches.value();
   CellCombiner<Reducer, Step> combiner(reducer);
+  if (shape.combines) forget_recent();
   for_each_item_in_whole_blocks(portion, items, [&](int64_t item) {
     const auto row = layout.inner.size.divide(tileops::minimum(item, items - 1));
     const auto split = batches.divide(row.quotient);

@@ -122,6 +122,7 @@ TILEOPS_DEVICE void add_rows(Portion portion, const Scatter& call, const VectorS
   const Layout& layout = call.layout;
   const int64_t items = layout.outer.size.value() * sums.gap.value() * sums.packs.value();
   PackCombiner<Total> combiner({});
+  if (shape.combines) forget_recent();
   Spill spill;
   for_each_item_in_whole_blocks(portion, items, [&](int64_t item) {
     const auto row = sums.packs.divide(tileops::minimum(item, items - 1));
