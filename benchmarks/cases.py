@@ -10,7 +10,9 @@ import torch
 
 from .atomics import Slots, Tiles
 from .graphs import Graph
+from .points import float_histogram, voxel_pool, z_buffer
 from .scatters import Bins, Counts, N, TableUpdate, confusion, gbdt
+from .steps import Bags, Experts, Messages, bev_pool
 from .workload import Case
 
 FEW_BINS = [
@@ -154,6 +156,25 @@ IN_PLACE = [
     Case("table_update_det", TableUpdate(2**23, 2**17, 128, deterministic=True)),
 ]
 
+EXPERTS = Experts(16_384, 4096, 8)
+HEADS = Messages(ARXIV.bins, ARXIV.length, (4, 64), weighted_axes=1)
+
+JOBS = [
+    Case("moe_dispatch", EXPERTS.dispatch),
+    Case("moe_combine", EXPERTS.combine),
+    Case("bags", Bags(16_384, 20, 2**22, 128, "zipf", learns_weights=True)),
+    *IN_PLACE,
+    Case("max_messages", Messages(ARXIV.bins, ARXIV.length, (256,), reduce="amax")),
+    Case("head_messages", HEADS),
+    Case("filter_messages", Messages(16_384, 786_432, (128,), "uniform", weighted_axes=1)),
+    Case("edge_scores", HEADS.scores),
+    Case("bev_pool", bev_pool),
+    Case("hash_grid", Bags(2**22, 8, 2**23, 2, "uniform", learns_weights=False)),
+    Case("voxel_pool", voxel_pool),
+    Case("float_histogram", float_histogram),
+    Case("z_buffer", z_buffer),
+]
+
 ATOMICS = [
     Case("slots64", Slots(64, torch.int8, N // 2)),
     Case("slots64_det", Slots(64, torch.int8, N // 2, deterministic=True)),
@@ -182,6 +203,7 @@ GROUPS = {
     "everyday": EVERYDAY,
     "everyday_variants": EVERYDAY_VARIANTS,
     "in_place": IN_PLACE,
+    "jobs": JOBS,
     "atomics": ATOMICS,
     "atomic_variants": ATOMIC_VARIANTS,
 }

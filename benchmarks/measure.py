@@ -1,7 +1,9 @@
 """Checks and times one case."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,7 +17,7 @@ from .timing import (
     waits_for_the_gpu,
     workspace_bytes,
 )
-from .workload import Case
+from .workload import Case, tensors_of
 
 # A peer is tried on this share of a case first, and left out if it would need too long for all.
 _TRIAL_SHARE = 1 / 256
@@ -45,7 +47,13 @@ class Result:
         return min(self.peer_ms.values()) / self.ms if self.peer_ms else None
 
 
-def relative_error(result: Tensor, expected: Tensor) -> float:
+def relative_error(result: Any, expected: Any) -> float:
+    """The largest over the tensors of a result. NaN counts as infinite."""
+    errors = map(_norm_of_error, tensors_of(result), tensors_of(expected))
+    return max(math.inf if math.isnan(error) else error for error in errors)
+
+
+def _norm_of_error(result: Tensor, expected: Tensor) -> float:
     """The norm of the difference, over the norm of `expected`.
 
     It works in pieces, since a large result leaves no room for its copies in float64.
@@ -82,7 +90,7 @@ def measure(
     error = relative_error(work.comparable(result), expected)
     if not error <= work.tolerance:
         raise SystemExit(f"{case.name} is wrong: error {error:.3g}, allowed {work.tolerance:g}")
-    floor_bytes = sum(tensor.nbytes for tensor in (*work.inputs, result))
+    floor_bytes = sum(tensor.nbytes for tensor in (*work.inputs, *tensors_of(result)))
     del result
 
     peers = {name: call for name, call in work.peers().items() if wants_peer(name)}

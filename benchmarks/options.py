@@ -8,7 +8,7 @@ from torch.cuda import green_contexts
 
 PEERS = ["scatter", "index_add", "bincount", "inductor", "torch_scatter", "triton", "sort"]
 PEERS += ["segment_reduce", "segment_csr", "sparse_csr", "index_select", "partitioned"]
-PEERS += ["bulk_stand_in"]
+PEERS += ["bulk_stand_in", "embedding_bag", "histc"]
 SCATTER_STRATEGIES = ["table", "global", "grouped", "partition", "vector", "owner"]
 STRATEGIES = [*SCATTER_STRATEGIES, "windows", "slabs"]
 

@@ -2,6 +2,8 @@
 
 import functools
 import importlib.util
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,7 +12,7 @@ from .bulk_peer import bulk_peers
 from .workload import Call
 
 
-def compiled(call: Call) -> Call:
+def compiled(call: Callable[..., Any]) -> Callable[..., Any]:
     torch.compiler.reset()
     return torch.compile(call, dynamic=False)
 

@@ -8,7 +8,7 @@ import time
 import torch
 from torch import Tensor
 
-from .workload import Call
+from .workload import Call, tensors_of
 
 _BATCH_SECONDS = 0.004
 _BATCHES = 15
@@ -88,15 +88,19 @@ def copy_rate(device: torch.device) -> float:
     return 2 * source.nbytes / median_seconds([lambda: target.copy_(source)], device)[0]
 
 
+def _bytes_in(result: Tensor | tuple[Tensor, ...]) -> int:
+    return sum(tensor.nbytes for tensor in tensors_of(result))
+
+
 def workspace_bytes(call: Call, device: torch.device) -> int:
     """The most memory that a call holds beyond its result."""
     if device.type != "cpu":
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         result = call()
-        return torch.cuda.max_memory_allocated() - before - result.nbytes
+        return torch.cuda.max_memory_allocated() - before - _bytes_in(result)
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         result = call()
     assert profile.kineto_results is not None
     events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
-    return int(max(itertools.accumulate(event.nbytes() for event in events))) - result.nbytes
+    return int(max(itertools.accumulate(event.nbytes() for event in events))) - _bytes_in(result)

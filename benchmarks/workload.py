@@ -2,11 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-Call = Callable[[], Tensor]
+# It returns a tensor, or a tuple of them.
+Call = Callable[[], Any]
+
+
+def tensors_of(result: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return (result,) if isinstance(result, Tensor) else tuple(result)
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Workload:
     expected: Call
     tolerance: float
     peers: Callable[[], dict[str, Call]]
-    comparable: Callable[[Tensor], Tensor] = lambda result: result
+    comparable: Callable[[Any], Any] = lambda result: result
 
 
 @dataclass(frozen=True)

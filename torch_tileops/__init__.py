@@ -23,7 +23,9 @@ from ._ops.atomics import (
     tile_atomic_or,
     tile_atomic_xor,
 )
+from ._ops.binning import factorize, histogram
 from ._ops.gather import gather
+from ._ops.messages import gather_dot
 from ._ops.plans import plan, plan_from_offsets
 from ._ops.scatter import bincount, scatter, scatter_reduce, scatter_reduce_
 from ._ops.statistics import (
@@ -36,7 +38,7 @@ from ._ops.statistics import (
     scatter_var,
 )
 from ._ops.synchronize import synchronize
-from ._plan import Plan
+from ._plan import Plan, ShapedPlan
 
 __version__ = "0.2.0"
 
@@ -52,6 +54,7 @@ __all__ = [
     "Plan",
     "Reduce",
     "ReduceInto",
+    "ShapedPlan",
     "atomic_add",
     "atomic_and",
     "atomic_cas",
@@ -63,8 +66,11 @@ __all__ = [
     "bincount",
     "build_info",
     "cmake_prefix_path",
+    "factorize",
     "gather",
+    "gather_dot",
     "gather_tiles",
+    "histogram",
     "include_dir",
     "plan",
     "plan_from_offsets",

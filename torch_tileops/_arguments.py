@@ -19,6 +19,7 @@ OutOfRange = Literal["raise", "skip"]
 MemoryOrder = Literal["relaxed", "acquire", "release", "acq_rel"]
 MemoryScope = Literal["device", "system"]
 
+NUMBERS = int, float, torch.SymInt, torch.SymFloat, numbers.Complex
 _INT64_END = 2**63
 
 

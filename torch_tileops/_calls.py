@@ -31,14 +31,26 @@ def is_distributed(tensor: Any) -> bool:
     return hasattr(tensor, "device_mesh")
 
 
+def beside(like: Any, made: Tensor) -> Tensor:
+    """A tensor that every rank made alike. DTensors do not mix with plain tensors."""
+    if is_distributed(like):
+        made = like.from_local(made, like.device_mesh, run_check=False)
+    return made
+
+
+def constant_beside(like: Tensor, name: str, value: Any, dtype: torch.dtype) -> Tensor:
+    """A Python number as a 0-d tensor, so that both take one path."""
+    return beside(like, ops._constant.default(number(name, value), dtype, like.device, name))
+
+
 def _index(name: str, index: Index, arguments: Arguments) -> list[Tensor]:
     """Its parts. A schema holds the rest of an index in `is_tuple` and a plan, which this sets."""
     if isinstance(index, Tensor):
         return [index]
     if isinstance(index, Plan):
         index._check_if_changed()
-        arguments[name.replace("index", "plan")] = [index.order, index.offsets]
-        return [index.index]
+        arguments[name.replace("index", "plan")] = index._grouping()
+        return _index(name, index.index, arguments)
     if not isinstance(index, (tuple, list)):
         raise refuse(name, "a tensor or a tuple of tensors, or a plan", index)
     for position, part in enumerate(index):
@@ -53,21 +65,18 @@ def _index(name: str, index: Index, arguments: Arguments) -> list[Tensor]:
 def _dim_size(name: str, dim_size: DimSize, arguments: Arguments) -> list[int]:
     if dim_size is not None:
         return integers(name, dim_size)
-    if arguments.get("plan"):
-        return [arguments["plan"][1].numel() - 1]
+    if plan := arguments.get("plan"):
+        return list(plan[2].shape[1:]) if len(plan) > 2 else [plan[1].numel() - 1]
     return [ops.infer_dim_size.default(part) for part in arguments["index"]]
 
 
 def _operand(
     name: str, value: Operand, arguments: Arguments, dtype: torch.dtype | None = None
 ) -> Tensor:
-    """A Python number becomes a 0-d tensor beside the target, so that both take one path."""
     if isinstance(value, Tensor):
         return value
     target = next(iter(arguments.values()))
-    dtype = target.dtype if dtype is None else dtype
-    constant: Tensor = ops._constant.default(number(name, value), dtype, target.device, name)
-    return constant
+    return constant_beside(target, name, value, target.dtype if dtype is None else dtype)
 
 
 def _coordinates(name: str, index: LaneIndex, arguments: Arguments) -> list[Tensor]:
@@ -105,6 +114,7 @@ _CONVERSIONS: dict[str, Callable[[str, Any], Any]] = {
 _CLASSES: dict[str, tuple[type, str]] = {
     "Tensor": (Tensor, "a tensor"),
     "Tensor(a!)": (Tensor, "a tensor"),
+    "Tensor[]": (list, "a list of tensors"),
     "bool": (bool, "a bool"),
     "str": (str, "a string"),
     "dtype": (torch.dtype, "a torch.dtype"),

@@ -18,4 +18,5 @@ def _constant(value: float, dtype: int, device: torch.device, name: str) -> torc
 
 # They return nothing, so a compiler would drop them.
 torch.fx.has_side_effect(ops._check_plan.default)
+torch.fx.has_side_effect(ops._check_shaped_plan.default)
 torch.fx.has_side_effect(ops.synchronize.default)

@@ -7,7 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "core/binning.h"
 #include "core/calls.h"
+#include "core/keys.h"
 #include "core/plans.h"
 
 namespace torch_tileops {
@@ -88,6 +90,7 @@ struct Outcome {
   // What a back end found during the call. One that defers its errors leaves them false.
   bool met_bad_index = false;
   bool met_damaged_plan = false;
+  bool wrote_weight_gradient = false;  // A back end may leave that to dots().
 };
 
 class Backend {
@@ -108,6 +111,12 @@ class Backend {
   // These return what is wrong with the plan or the offsets, or defer it.
   virtual std::optional<BadIndex> check_plan(const PlanCheck& call, Context& context) = 0;
   virtual std::optional<BadIndex> expand(const OffsetExpansion& call, Context& context) = 0;
+
+  // Returns what is wrong with the edges, or defers it.
+  virtual std::optional<BadIndex> bin_values(const Binning& call, Context& context) = 0;
+  // The range that a histogram takes for the values in the layout's one part.
+  virtual void find_range(const Layout& layout, double* range, Context& context) = 0;
+  virtual void factorize(const Factorize& call, Context& context) = 0;
 
   virtual Outcome atomic(const Atomic& call, Context& context) = 0;
   virtual Outcome tile_atomic(const TileAtomic& call, Context& context) = 0;

@@ -34,14 +34,21 @@ struct Scatter {
   void* second = nullptr;
   Groups groups;  // Those of a plan, if the call has one.
   Messages messages;
+  WeightGradient weight_gradient;
   Layout layout;
 
+  // Whether the key of an extreme and its step fit one cell; see LocatedExtreme.
+  bool locates_in_cells() const {
+    return second != nullptr && is_extreme(reduce) && width_of(values.type) <= 4 &&
+           layout.fits_32_bits();
+  }
   bool needs_groups() const {
     return second != nullptr || reduce == Reduce::kLogSumExp || messages.exist();
   }
   // Whether the result needs each bin's number of entries: to divide a mean, or to tell an empty
   // bin from one whose total happens to be the identity.
   bool needs_counts() const {
+    if (second != nullptr) return false;
     if (reduce == Reduce::kMean) return true;
     if (!is_extreme(reduce)) return initial == Initial::kFallback;
     const bool may_equal_identity = !is_float(values.type) && width_of(values.type) >= 4;
@@ -77,8 +84,26 @@ struct Normalize {
 struct Dots {
   Buffer values, target, result;
   Messages messages;
+  Numbers order;  // A plan's, if the call has one. Entries that share a row then come together.
   Layout layout;
 
+  // A damaged plan may name any.
+  TILEOPS_HOST_DEVICE int64_t step_at(int64_t ordinal) const {
+    return order.data != nullptr ? order[ordinal] : ordinal;
+  }
+  // Whether neighbours in memory belong to different weights, and not to one dot product.
+  bool goes_along_weights() const {
+    const auto is_dense = [this](const AxisRange& range) {
+      return range.rank() > 0 && layout.axes[range.end - 1].stride[kValues] == 1;
+    };
+    return layout.outer.rank() > 0 &&
+           (layout.inner.rank() == 0 || (is_dense(layout.outer) && !is_dense(layout.inner)));
+  }
+  // The layout with those neighbours along its inner axes.
+  Layout by_neighbours() const {
+    if (!goes_along_weights()) return layout;
+    return by_rows(layout, [](const Axis& axis) { return axis.stride[kWeight] == 0; });
+  }
   bool needs_64_bits() const {
     return values.type == DType::kFloat64 || target.type == DType::kFloat64;
   }

@@ -139,6 +139,12 @@ TILEOPS_HOST_DEVICE auto with_float32_or_narrower(DType type, Visit&& visit) {
 }
 
 template <class Visit>
+TILEOPS_HOST_DEVICE auto with_float_type(DType type, Visit&& visit) {
+  return with_type_among<DType::kFloat32, kFirstFloat>(type, visit,
+                                                       [&] { return visit(double{}); });
+}
+
+template <class Visit>
 TILEOPS_HOST_DEVICE auto with_integer_type(DType type, Visit&& visit) {
   switch (type) {
 #define TILEOPS_ROW(name, Element, ...)                                 \

@@ -68,6 +68,12 @@ struct Ending {
     const Value own = initial == Initial::kOperand ? target.load<Value>(offset) : 0;
     target.store(offset, is_empty ? empty<Value>() : result(wide, total, own, count));
   }
+
+  template <class Value>
+  TILEOPS_HOST_DEVICE void apply(const LocatedExtreme<Value>& wide, uint64_t total, Buffer target,
+                                 int64_t offset, int64_t /*count_offset*/) const {
+    wide.write(total, initial, target, offset);
+  }
 };
 
 }  // namespace torch_tileops

@@ -66,6 +66,12 @@ TILEOPS_HOST_DEVICE int64_t group_of(const Layout& rows, int64_t row) {
   return bin == kNoBin ? kNoBin : point.outer * rows.bins.value() + bin;
 }
 
+// Whether the row at `ordinal` is in no group.
+TILEOPS_HOST_DEVICE bool leaves_out(const Layout& rows, const Groups& groups, int64_t ordinal) {
+  if (groups.are_sparse()) return groups.keys[ordinal] == group_count(rows);
+  return ordinal < groups.offsets[0] || ordinal >= groups.offsets[group_count(rows)];
+}
+
 // The rows or chunks that a group has left on one level of the ladder: `count` numbers from `begin`
 // on, which after the first `head` skip the `hole` that the levels above cover.
 template <class Number>

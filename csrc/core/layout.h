@@ -63,7 +63,16 @@ struct IndexPart {
   uint64_t bits_limit = 0;
 };
 
-enum class Culprit : std::uint8_t { kIndex, kSourceIndex, kOffsets, kPlan };
+enum class Culprit : std::uint8_t {
+  kIndex,
+  kSourceIndex,
+  kIndexOfA,
+  kIndexOfB,
+  kOffsets,
+  kPlan,
+  kEdges,
+  kRange
+};
 
 struct BadIndex {
   int64_t value;

@@ -21,18 +21,52 @@ struct Gate {
   Buffer values, target, weight;
   // Set where messages flow back to their sources: the extremes are then in `values`.
   bool is_transposed = false;
+  // If it has data, that one element stands for all of the call's values, as in a count of ties.
+  Buffer constant = {};
 
   TILEOPS_HOST_DEVICE bool exists() const { return values.data != nullptr; }
 
-  // Whether an element attains its extreme. It is given by its offset in each operand.
+  // Whether an element attains its extreme.
   template <class Value>
-  TILEOPS_HOST_DEVICE bool admits(int64_t in_values, int64_t in_target, int64_t in_weight) const {
-    const Value at_values = values.as<const Value>()[in_values];
-    const Value at_target = target.as<const Value>()[in_target];
-    const Value factor = weight.data != nullptr ? weight.load<Value>(in_weight) : 1;
+  TILEOPS_HOST_DEVICE bool attains(Value at_values, Value at_target, Value factor) const {
     const Value message = (is_transposed ? at_target : at_values) * factor;
     const Value extreme = is_transposed ? at_values : at_target;
-    return message == extreme || (std::isnan(message) && std::isnan(extreme));
+    return (message == extreme) | (std::isnan(message) & std::isnan(extreme));
+  }
+
+  // The same, for an element that is given by its offset in each operand.
+  template <class Value>
+  TILEOPS_HOST_DEVICE bool admits(int64_t in_values, int64_t in_target, int64_t in_weight) const {
+    return attains<Value>(values.as<const Value>()[in_values], target.as<const Value>()[in_target],
+                          weight.data != nullptr ? weight.load<Value>(in_weight) : 1);
+  }
+};
+
+// Whether neighbouring columns of a message have different weights.
+inline bool weighs_columns(const Layout& layout) {
+  return layout.inner.rank() > 0 && layout.axes[layout.inner.end - 1].stride[kWeight] != 0;
+}
+
+// What a sum of messages can bring about on its way: for each weight, the dot product of its
+// message before weighing with that message's bin in `rows`.
+struct WeightGradient {
+  Buffer rows;    // laid out like the target
+  Buffer result;  // contiguous, as the weight is
+  // So many consecutive columns of a layout from by_rows() share one weight. It is 0 if the
+  // weight has another form.
+  int64_t columns = 0;
+
+  TILEOPS_HOST_DEVICE bool is_wanted() const { return columns > 0; }
+
+  static int64_t columns_in(const Layout& rows) {
+    int64_t shared = 1, weights = 1;
+    for (int number = rows.inner.end - 1; number >= rows.inner.begin; --number) {
+      const Axis& axis = rows.axes[number];
+      const bool is_shared = axis.stride[kWeight] == 0 && weights == 1;
+      if (!is_shared && axis.stride[kWeight] != weights) return 0;
+      (is_shared ? shared : weights) *= axis.size.value();
+    }
+    return shared;
   }
 };
 

@@ -6,25 +6,25 @@
 
 namespace torch_tileops {
 
-// Checks that `groups` are exactly the groups of the layout's index.
+// Checks that `groups` are exactly the groups of the index. The layout is from by_rows().
 struct PlanCheck {
   Groups groups;
   Layout layout;
 
-  TILEOPS_HOST_DEVICE int64_t items() const { return layout.length() + layout.bins.value() + 1; }
+  TILEOPS_HOST_DEVICE int64_t items() const { return row_count(layout) + group_count(layout) + 1; }
 
   TILEOPS_HOST_DEVICE bool run(int64_t item, BadIndex& fault) const {
     fault = damaged_plan();
-    const int64_t length = layout.length();
-    const int64_t bins = layout.bins.value();
+    const int64_t length = row_count(layout);
+    const int64_t bins = group_count(layout);
     if (item >= length) {
       const int64_t offset = groups.offsets[item - length];
       return offset >= (item == length ? 0 : groups.offsets[item - length - 1]) && offset <= length;
     }
     const int64_t step = groups.order[item];
     if (!in_bounds(step, length)) return false;
-    const int64_t bin = layout.bin_at({0, step, 0});
-    const bool is_left_out = item < groups.offsets[0] || item >= groups.offsets[bins];
+    const int64_t bin = group_of(layout, step);
+    const bool is_left_out = leaves_out(layout, groups, item);
     if (is_left_out != (bin == kNoBin)) return false;
     const int64_t begin = !is_left_out               ? groups.offsets[bin]
                           : item < groups.offsets[0] ? 0

@@ -77,6 +77,42 @@ class Extreme {
   Cell flip_;
 };
 
+// An extreme of up to 32 bits, and the lowest step that holds it. A cell has its key above the
+// complement of its step, so the highest cell wins, and none is 0.
+template <class V>
+struct LocatedExtreme : Extreme<int64_t> {
+  using Value = V;
+  using Wide = LocatedExtreme;
+
+  Extreme<V> keys;
+  int64_t* steps;  // laid out like the target
+
+  explicit LocatedExtreme(const Scatter& call)
+      : Extreme(false),
+        keys(call.reduce == Reduce::kMin),
+        steps(static_cast<int64_t*>(call.second)) {}
+
+  TILEOPS_HOST_DEVICE Wide wide() const { return *this; }
+  TILEOPS_HOST_DEVICE static Cell locate(uint32_t key, uint32_t step) {
+    return Cell{key} << 32 | ~step;
+  }
+
+  TILEOPS_HOST_DEVICE void write(Cell cell, Initial initial, Buffer target, int64_t offset) const {
+    steps[offset] = cell == 0 ? int64_t{-1} : ~static_cast<uint32_t>(cell);
+    if (cell == 0 && initial != Initial::kNothing) return;
+    target.store(offset, cell == 0 ? 0 : keys.decode(static_cast<uint32_t>(cell >> 32)));
+  }
+};
+
+template <class Reducer>
+inline constexpr bool kLocates = std::is_same_v<Reducer, LocatedExtreme<typename Reducer::Value>>;
+
+template <class Visit>
+auto with_located_extreme(const Scatter& call, Visit&& visit) {
+  return is_float(call.values.type) ? visit(LocatedExtreme<float>(call))
+                                    : visit(LocatedExtreme<std::int32_t>(call));
+}
+
 // A back end widens a 32-bit cell before more entries than this have reached it. That keeps counts
 // and sums of bytes exact. Floats have a bound of their own, in accuracy.h.
 inline constexpr int64_t kMaxEntriesPerNarrowCell = int64_t{1} << 22;

@@ -20,10 +20,11 @@ def program_of(name, family):
 reductions = program_of("reductions", samples.REDUCTIONS)
 statistics = program_of("statistics", samples.STATISTICS)
 messages = program_of("messages", samples.MESSAGES)
+binning = program_of("binning", samples.BINNING)
 atomics = program_of("atomics", samples.ATOMICS)
 inferred_sizes = program_of("inferred_sizes", samples.INFERRED_SIZES)
 
-SIZED = [reductions, statistics, messages, atomics]
+SIZED = [reductions, statistics, messages, binning, atomics]
 ALL = [*SIZED, inferred_sizes]
 
 

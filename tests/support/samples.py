@@ -105,6 +105,51 @@ MESSAGES = [
         ),
     ),
     Sample(t.plan, there_and_back),
+    Sample(
+        t.scatter,
+        lambda op, a: op(
+            a.table.unflatten(1, (2, 2)),
+            a.index,
+            0,
+            a.bins,
+            src_index=a.index // 2,
+            weight=a.x[:, None, :2],
+        ),
+        "weight_per_channel",
+    ),
+    Sample(
+        t.scatter_reduce,
+        lambda op, a: op(
+            a.table, 0, a.index, a.table.cos(), "amax", src_index=a.index // 2, weight=a.x
+        ),
+        "messages",
+    ),
+    Sample(
+        t.scatter_reduce_,
+        lambda op, a: op(extremes(t.scatter_reduce, a), 0, a.index, a.x, "sum", weight=-0.5),
+        "sparse_update",
+    ),
+    Sample(t.scatter_reduce, lambda op, a: op(a.table, 0, a.index, 1.5, "mean"), "number"),
+    Sample(t.gather_dot, lambda op, a: op(a.table, plan_of(a), a.x, None)),
+    Sample(t.gather_dot, lambda op, a: op(a.table, a.index // 2, a.table.sin(), a.index), "pairs"),
+    Sample(t.plan, lambda op, a: t.scatter(a.x, op((a.index, a.index % 2), (a.bins, 2))), "tuple"),
+    Sample(
+        t.plan,
+        lambda op, a: t.scatter(a.x.T, op(a.index.expand(4, -1), a.bins), 1, reduce="mean"),
+        "rows",
+    ),
+]
+
+BINNING = [
+    Sample(t.histogram, lambda op, a: op(a.index, 3, (0, 2.5))),
+    Sample(
+        t.histogram,
+        lambda op, a: op(
+            (a.index[:, None], a.index[:4] // 2), (a.bins, 2), weight=a.x, deterministic=True
+        ),
+        "weighted",
+    ),
+    Sample(t.factorize, lambda op, a: op(a.index, a.bins)),
 ]
 
 ATOMICS = [
@@ -154,9 +199,10 @@ INFERRED_SIZES = [
         t.plan, lambda op, a: t.scatter(a.table, op(a.index, None), src_index=a.index), "inferred"
     ),
     Sample(t.bincount, lambda op, a: op(a.index), "inferred"),
+    Sample(t.factorize, lambda op, a: op(a.index), "inferred"),
 ]
 
-SIZED = [*REDUCTIONS, *STATISTICS, *MESSAGES, *ATOMICS]
+SIZED = [*REDUCTIONS, *STATISTICS, *MESSAGES, *BINNING, *ATOMICS]
 ALL = [*SIZED, *INFERRED_SIZES]
 
 

@@ -36,6 +36,8 @@ for _family, _rule in ("bins", rules.over_bins), ("messages", rules.over_message
     for _declared in in_family(_family):
         _register(_declared, rules.through_a_copy if _declared.written else _rule)
         DISTRIBUTED_CALLS[_declared.name] = _call_above_autograd
-for _declared in in_family("plans"):
+for _declared in *in_family("plans"), *in_family("binning"):
     _register(_declared, rules.replicated)
+_register(DECLARATIONS["_message_gradients"], rules.gradients_apart)
+DISTRIBUTED_CALLS["gather_dot"] = _call_above_autograd
 _register(DECLARATIONS["_size_for"], rules.largest_of_all_ranks)

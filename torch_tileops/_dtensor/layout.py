@@ -54,7 +54,8 @@ class Spread:
         self._labels = labels
         self._sizes = self._splittable_sizes(broadcasts)
         self._split = [self._choose(dimension) for dimension in range(self.mesh.ndim)]
-        if any(isinstance(label, str) for label in self._split):
+        indexed = {label for name in labels if "index[" in name for label in labels[name]}
+        if any(isinstance(label, str) or label in indexed - {None} for label in self._split):
             arguments = without_plans(declared, arguments)
         self.local = {name: self._localize(name, value) for name, value in arguments.items()}
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from .._declarations import DECLARATIONS, Arguments, Declaration
+from .._library import ops
 from .._torch_internals import gradient_type, local_tensor, running_node
 from .layout import Label, Labels, Spread
 from .partial import Share
@@ -101,7 +102,8 @@ def over_bins(declared: Declaration, given: Arguments) -> Any:
 def through_a_copy(declared: Declaration, given: Arguments) -> None:
     """For an op that writes in place. Its result may be placed otherwise than its target."""
     target = given[str(declared.written)]
-    result = over_bins(DECLARATIONS[str(declared.out_of_place)], given)
+    rule = over_messages if declared.family == "messages" else over_bins
+    result = rule(DECLARATIONS[str(declared.out_of_place)], given)
     if result.placements != target.placements:
         result = moved(result, target.placements)
     local_tensor(target).copy_(local_tensor(result))  # DTensor's copy_ refuses some partial ones.
@@ -118,15 +120,17 @@ def over_messages(declared: Declaration, given: Arguments) -> DTensor:
     for name in declared.named(*by_role):
         if given[name] is not None:
             labels[name] = by_role[declared.roles[name]]
-    for part, role in zip(range(len(given["gate"] or ())), by_role, strict=False):
+    for part, role in zip(range(len(given.get("gate") or ())), by_role, strict=False):
         labels[f"gate[{part}]"] = by_role[role]
     spread = Spread(declared, given, labels, broadcasts=False)
     if declared.returns == ["weights"]:
-        return _per_edge(declared.op, spread, by_role["weights"][: given["weight_rank"]])
+        kept = enumerate(by_role["weights"][: given["weight_rank"]])
+        units = given["unit_axes"]
+        return _per_edge(declared.op, spread, [None if units >> n & 1 else x for n, x in kept])
 
     result = _reduced(declared.op, spread, axes)
     # The gradient of a half `src` may be float32. Autograd would round each rank's part of it.
-    if given["is_transposed"] and is_partial(result) and _autograd_will_round():
+    if given.get("is_transposed") and is_partial(result) and _autograd_will_round():
         return moved(result)
     return result
 
@@ -141,17 +145,33 @@ def _per_edge(op: Any, spread: Spread, labels: Labels) -> DTensor:
 
 
 def _autograd_will_round() -> bool:
-    """Whether the gradient of the running node's first input may be cast to a half type."""
+    """Whether a gradient of the running node's inputs may be cast to a half type."""
     node = running_node()
     if node is None:  # as under compiled autograd
         return True
-    receiver, number = node.next_functions[0]
-    return receiver is not None and is_narrow_float(gradient_type(receiver, number))
+    receivers = (pair for pair in node.next_functions if pair[0] is not None)
+    return any(is_narrow_float(gradient_type(*pair)) for pair in receivers)
+
+
+def gradients_apart(declared: Declaration, given: Arguments) -> tuple[DTensor, DTensor]:
+    """The sums and the dot products may be placed differently."""
+    src, target, weight, dim = (given[name] for name in ("src", "target", "weight", "dim"))
+    names = "index", "src_index", "dim", "plan", "src_plan", "gate", "is_transposed"
+    edges = {name: given[name] for name in names}
+    bins = target.shape[dim : dim + len(given["index"])]
+    units = sum(1 << axis for axis, size in enumerate(weight.shape) if axis > 0 and size == 1)
+    form = {"weight_rank": weight.dim(), "dtype": weight.dtype, "unit_axes": units}
+    return (
+        ops.scatter_messages(src, weight=weight, dim_size=bins, out_of_range="skip", **edges),
+        ops._message_dots(src, target, **edges, **form),
+    )
 
 
 def replicated(declared: Declaration, given: Arguments) -> Any:
     spread = Spread(declared, given, {}, broadcasts=False)
     results = declared.op(**spread.local)
+    if isinstance(results, Tensor):
+        return spread.result(results, [])
     return results and tuple(spread.result(result, []) for result in results)
 
 

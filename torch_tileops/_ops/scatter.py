@@ -7,18 +7,19 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from .._arguments import Number, OutOfRange, Reduce, ReduceInto
-from .._calls import DimSize, Index, caller, is_distributed
+from .._arguments import NUMBERS, Number, OutOfRange, Reduce, ReduceInto, require
+from .._calls import DimSize, Index, caller, constant_beside
 from .._library import ops
 from .._plan import Plan
 from .._torch_internals import without_python_wrapper
+from .messages import message_operands
 
 _scatter: Callable[..., Tensor] = caller("scatter")
 _plain_scatter = without_python_wrapper(ops._plain_scatter.default)
 _scatter_messages: Callable[..., Tensor] = caller("scatter_messages")
-_steps_of_own_slices = caller("_own_slices")
-_scatter_reduce: Callable[..., Tensor] = caller("scatter_reduce")
-_scatter_reduce_in_place = caller("scatter_reduce_")
+_for_entries: Callable[..., Tensor] = caller("_for_entries")
+_INTO_A_COPY = caller("scatter_reduce"), caller("scatter_reduce_messages")
+_IN_PLACE = caller("scatter_reduce_"), caller("scatter_reduce_messages_")
 _plain_in_place = without_python_wrapper(ops._plain_scatter_reduce_.default)
 _bincount: Callable[..., Tensor] = caller("bincount")
 _count_plan: Callable[..., Tensor] = caller("_count_plan")
@@ -34,7 +35,7 @@ def scatter(
     fill_value: Number | None = None,
     dtype: torch.dtype | None = None,
     src_index: Index | None = None,
-    weight: Tensor | None = None,
+    weight: Tensor | float | None = None,
     out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
@@ -53,8 +54,9 @@ def scatter(
         dtype: A wider type for the result.
         src_index: Makes entry ``e`` of a 1-D index bring ``src.select(dim, src_index[e])``. It is
             1-D, a tuple of 1-D parts, or a plan.
-        weight: Scales each entry of a 1-D index. It is ``[E]``, or also has the first axes of
-            ``src`` after ``dim``. With either of the two, the entries are never stored.
+        weight: Scales each entry of a 1-D index. It is a number, ``[E]``, or also has the first
+            axes of ``src`` after ``dim``, any of them as 1. With either of the two, the entries are
+            never stored.
         out_of_range: ``"raise"`` an ``IndexError``, or ``"skip"`` the element. A GPU raises at the
             host's next blocking read, such as ``item`` or ``cpu``, or at :func:`synchronize`.
         deterministic: Whether the result and its gradients have the same bits on every run.
@@ -81,35 +83,44 @@ def scatter(
     options = dim, dim_size, reduce, fill_value, dtype, out_of_range, deterministic
     if src_index is None and weight is None:
         return _scatter(src, index, *options)
-    if src_index is None:
-        src_index = _own_slices(src, index, dim)
-    return _scatter_messages(src, index, src_index, weight, *options)
+    return _scatter_messages(
+        src, index, *message_operands(src, index, dim, src_index, weight), *options
+    )
 
 
-class _OwnSlices(Plan):
-    def _check_if_changed(self) -> None:
-        """Nobody else holds its tensors."""
-
-
-def _own_slices(src: Tensor, index: Index, dim: int) -> Plan:
-    """The `src_index` by which each entry brings the slice at its own position."""
-    part: Any = index.index if isinstance(index, Plan) else index
-    part = part[0] if isinstance(part, (tuple, list)) and part else part
-    steps = _steps_of_own_slices(src, part, dim)
-    if is_distributed(part):  # DTensors do not mix with plain tensors.
-        steps = part.from_local(steps, part.device_mesh, run_check=False)
-    positions = steps[:-1]
-    return _OwnSlices(positions, positions, steps)
+def _reduce_into(
+    reduce_entries: Callable[..., Any],
+    reduce_messages: Callable[..., Any],
+    input: Tensor,
+    dim: int,
+    index: Index,
+    src: Tensor | Number,
+    src_index: Index | None,
+    weight: Tensor | float | None,
+    *options: Any,
+) -> Any:
+    if not isinstance(src, Tensor):
+        require("input", input, Tensor, "a tensor")
+        require("src", src, NUMBERS, "a tensor or a number")
+        src = constant_beside(input, "src", src, input.dtype)
+    if src.dim() == 0 and src_index is None:
+        src = _for_entries(input, dim, index, src)
+    if src_index is None and weight is None:
+        return reduce_entries(input, dim, index, src, *options)
+    messages = message_operands(src, index, dim, src_index, weight)
+    return reduce_messages(input, src, index, *messages, dim, *options)
 
 
 def scatter_reduce(
     input: Tensor,
     dim: int,
     index: Index,
-    src: Tensor,
+    src: Tensor | Number,
     reduce: ReduceInto,
     *,
     include_self: bool = True,
+    src_index: Index | None = None,
+    weight: Tensor | float | None = None,
     out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
@@ -119,24 +130,31 @@ def scatter_reduce(
     may be smaller than ``src``. Empty bins keep ``input``. With ``include_self``, ``input`` is one
     more value in each bin, and ``reduce`` may also be ``"sub"`` or, for floats, ``"div"``.
 
+    A number or a 0-d ``src`` is what every entry brings. ``src_index`` and ``weight`` are those of
+    :func:`scatter`.
+
     Example:
         >>> index = torch.tensor([0, 0, 2], dtype=torch.uint8)
         >>> scatter_reduce(torch.tensor([9, 9, 9]), 0, index, torch.tensor([1, 2, 4]), "sub")
         tensor([6, 9, 5])
     """
-    return _scatter_reduce(
-        input, dim, index, src, reduce, include_self, out_of_range, deterministic
+    options = reduce, include_self, out_of_range, deterministic
+    result: Tensor = _reduce_into(
+        *_INTO_A_COPY, input, dim, index, src, src_index, weight, *options
     )
+    return result
 
 
 def scatter_reduce_(
     input: Tensor,
     dim: int,
     index: Index,
-    src: Tensor,
+    src: Tensor | Number,
     reduce: ReduceInto,
     *,
     include_self: bool = True,
+    src_index: Index | None = None,
+    weight: Tensor | float | None = None,
     out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
 ) -> Tensor:
@@ -153,14 +171,15 @@ def scatter_reduce_(
     if (
         type(index) is type(src) is type(input) is Tensor
         and (type(dim) is int and type(reduce) is str)
+        and (src_index is None and weight is None and src.dim() > 0)
         and (include_self is True and deterministic is None and out_of_range == "raise")
         and not is_dynamo_compiling()
         and abs(dim) < 2**62
     ):
         _plain_in_place(input, dim, index, src, reduce)
     else:
-        options = include_self, out_of_range, deterministic
-        _scatter_reduce_in_place(input, dim, index, src, reduce, *options)
+        options = reduce, include_self, out_of_range, deterministic
+        _reduce_into(*_IN_PLACE, input, dim, index, src, src_index, weight, *options)
     return input
 
 

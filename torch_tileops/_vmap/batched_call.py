@@ -66,6 +66,29 @@ def batch_first(size: int, tensor: Tensor, axis: Axis, rank: int = 0) -> Tensor:
     return tensor[(slice(None), *[None] * (rank + 1 - tensor.dim()))]
 
 
+def one_by_one(call: BatchedCall) -> tuple[Any, Any]:
+    """For an op whose members each have bins of their own."""
+
+    def member(number: int, value: Any, axis: Any) -> Any:
+        if isinstance(axis, (list, tuple)):
+            return [member(number, *pair) for pair in zip(value, axis, strict=True)]
+        if axis is None:
+            return value
+        batch = value.movedim(axis, 0)
+        return batch[number] if call.size > 0 else batch.new_zeros(batch.shape[1:])
+
+    results = [
+        call.declared.op(
+            *(member(number, call.given[name], call.axes[name]) for name in call.given)
+        )
+        for number in range(max(call.size, 1))
+    ]
+    if len(call.declared.returns) == 1:
+        return torch.stack(results)[: call.size], 0
+    stacks = tuple(torch.stack(each)[: call.size] for each in zip(*results, strict=True))
+    return stacks, (0,) * len(stacks)
+
+
 def register(declared: Declaration, rule: Callable[[BatchedCall], tuple[Any, Any]]) -> None:
     """`rule` returns the results, and where they have their batch axes."""
     torch.library.register_vmap(

@@ -10,7 +10,7 @@ from torch import Tensor
 from .batched_call import Axis, BatchedCall, batch_first
 
 
-def rule(call: BatchedCall) -> tuple[Tensor, int]:
+def rule(call: BatchedCall) -> tuple[Any, Any]:
     dim = call.given["dim"]
     dim += call.rank(call.named("sources")[0]) if dim < 0 else 0
 
@@ -30,6 +30,8 @@ def rule(call: BatchedCall) -> tuple[Tensor, int]:
     changes |= {name: [call.size, *call.given[name]] for name in call.named("dim_size")}
 
     result = call.run(changes)
+    if result is None:
+        return None, None
     if call.declared.returns == ["weights"]:
         return result.unflatten(0, (call.size, result.shape[0] // call.size)), 0
     return result, dim

@@ -137,7 +137,8 @@ class TileWorker {
     for (int64_t line = 0; line < patch.lines.size(); ++line) {
       const int64_t number = patch.lines.begin + line;
       in_tile_[line] = space_.line_offset(number) + patch.columns.begin * stride;
-      in_target_[line] = offset_in_target(space_, number) - offset_in_target(space_, patch.lines.begin);
+      in_target_[line] =
+          offset_in_target(space_, number) - offset_in_target(space_, patch.lines.begin);
       is_one_line_ &= in_tile_[line] == in_tile_[0] + line * patch.columns.size() * stride;
     }
   }

@@ -1,5 +1,6 @@
 #include "core/counts.h"
 #include "cpu/atomics/atomics.h"
+#include "cpu/binning/binning.h"
 #include "cpu/dispatch/choice.h"
 #include "cpu/gather/gather.h"
 #include "cpu/messages/dots.h"
@@ -41,6 +42,16 @@ class CpuBackend final : public Backend {
   }
   std::optional<BadIndex> expand(const OffsetExpansion& call, Context& context) override {
     return cpu::expand(call, context);
+  }
+
+  std::optional<BadIndex> bin_values(const Binning& call, Context& context) override {
+    return cpu::bin_values(call, context);
+  }
+  void find_range(const Layout& layout, double* range, Context& context) override {
+    cpu::find_range(layout, range, context);
+  }
+  void factorize(const Factorize& call, Context& context) override {
+    cpu::factorize(call, context);
   }
 
   Outcome atomic(const Atomic& call, Context& context) override {

@@ -47,8 +47,10 @@ bool prefers_direct(const Layout& layout) {
 }  // namespace
 
 Strategy choose(const Scatter& call, const Context& context) {
-  if (call.needs_groups()) return Strategy::kGrouped;
   const auto forced = context.forced_strategy();
+  if (call.locates_in_cells() && Columns(call.layout).width == 1 && forced != Strategy::kGrouped)
+    return Strategy::kTable;
+  if (call.needs_groups()) return Strategy::kGrouped;
   const bool spares_cells =
       call.groups_sparsely() && call.layout.length() < call.layout.bins.value() *
                                                            Columns(call.layout).width /

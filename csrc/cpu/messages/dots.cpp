@@ -1,69 +1,105 @@
 #include "cpu/messages/dots.h"
 
-#include "core/accuracy.h"
 #include "cpu/messages/pieces.h"
 #include "cpu/primitives/simd.h"
 
 namespace torch_tileops::cpu {
 namespace {
 
-// In several sums side by side, which a compiler may vectorise.
-template <class Value>
-double dot(const Value* a, const Value* b, int width) {
-  constexpr int kPartials = kMaxPiece / kMaxFloatAdditions;
-  Value sums[kPartials] = {};
-  int i = 0;
-  for (; i + kPartials <= width; i += kPartials) {
-    for (int partial = 0; partial < kPartials; ++partial)
-      sums[partial] += a[i + partial] * b[i + partial];
-  }
-  Value sum = 0;
-  for (; i < width; ++i) sum += a[i] * b[i];
-  for (const Value partial : sums) sum += partial;
-  return sum;
-}
+// The rows of so many entries are found at once, and then prefetched in turn.
+constexpr int kEntriesAtOnce = 64, kEntriesAhead = 4;
 
 template <class Value>
-void dot_steps(const Dots& call, Range steps) {
-  const Layout& layout = call.layout;
-  const Gate& gate = call.messages.gate;
-  Value values[kMaxPiece], targets[kMaxPiece];
-  const auto dot_piece = [&](const RowPiece& piece, const PieceOffsets& at) {
-    const Value* x = read_row(call.values, at.values, piece.stride[kValues], piece.width, values);
-    const Value* y = read_row(call.target, at.target, piece.stride[kTarget], piece.width, targets);
-    if (!gate.exists())
-      return vectorized_along(piece.width, [=] { return dot(x, y, piece.width); });
-    double sum = 0;
-    for (int i = 0; i < piece.width; ++i)
-      sum += is_admitted<Value>(gate, piece, at, i) ? x[i] * y[i] : 0;
-    return sum;
-  };
+class DotWorker {
+ public:
+  // `layout` is by neighbours.
+  DotWorker(const Dots& call, const Layout& layout)
+      : call_(call), layout_(layout), goes_along_weights_(call.goes_along_weights()) {}
 
-  for (int64_t step = steps.begin; step < steps.end; ++step) {
-    const int64_t bin = layout.bin_at({0, step, 0});
-    const int64_t source = call.messages.source_offset(step);
-    for (int64_t outer = 0; outer < layout.outer.size.value(); ++outer) {
-      const int64_t in_weight = layout.offset(kWeight, {outer, step, 0});
-      double sum = 0;
-      for_each_piece(layout, [&](const RowPiece& piece) {
-        if (bin == kNoBin || source == kNoBin) return;
-        const Point point = {outer, 0, piece.first_column};
-        sum += dot_piece(
-            piece, {layout.column_offset(kValues, point) + source,
-                    layout.column_offset(kTarget, point) + layout.target_offset(bin), in_weight});
-      });
-      call.result.store(in_weight, sum);
+  void run(Range ordinals) {
+    PieceOffsets rows[kEntriesAtOnce];
+    for (int64_t first = ordinals.begin; first < ordinals.end; first += kEntriesAtOnce) {
+      int count = 0;
+      for (int64_t i = first; i < std::min(first + kEntriesAtOnce, ordinals.end); ++i) {
+        const int64_t step = call_.step_at(i);
+        if (in_bounds(step, layout_.length())) rows[count++] = rows_of(step);
+      }
+      for (int i = 0; i < count; ++i) {
+        const PieceOffsets& ahead = rows[std::min(i + kEntriesAhead, count - 1)];
+        if (ahead.values != kNoBin) {
+          prefetch_row(call_.values, ahead.values, layout_.columns());
+          prefetch_row(call_.target, ahead.target, layout_.columns());
+        }
+        goes_along_weights_ ? write_columns(rows[i]) : write_dots(rows[i]);
+      }
     }
   }
-}
+
+ private:
+  // `values` is kNoBin if the entry is left out.
+  PieceOffsets rows_of(int64_t step) const {
+    const int64_t bin = layout_.bin_at({0, step, 0});
+    return {bin == kNoBin ? kNoBin : call_.messages.source_offset(step),
+            bin == kNoBin ? 0 : layout_.target_offset(bin),
+            step * layout_.step_axis().stride[kWeight]};
+  }
+
+  // Calls visit(offsets, the piece of the values, that of the target), unless they are left out.
+  template <class Visit>
+  void read(const PieceOffsets& rows, int64_t outer, const RowPiece& piece, Visit visit) {
+    if (rows.values == kNoBin) return;
+    const Point point = {outer, 0, piece.first_column};
+    const PieceOffsets at = {rows.values + layout_.column_offset(kValues, point),
+                             rows.target + layout_.column_offset(kTarget, point),
+                             rows.weight + layout_.column_offset(kWeight, point)};
+    visit(at, read_row(call_.values, at.values, piece.stride[kValues], piece.width, values_),
+          read_row(call_.target, at.target, piece.stride[kTarget], piece.width, targets_));
+  }
+
+  void write_dots(const PieceOffsets& rows) {
+    for (int64_t outer = 0; outer < layout_.outer.size.value(); ++outer) {
+      double sum = 0;
+      for_each_piece(layout_, [&](const RowPiece& piece) {
+        read(rows, outer, piece, [&](const PieceOffsets& at, const Value* x, const Value* y) {
+          sum += products_.dot(call_.messages.gate, piece, at, x, y);
+        });
+      });
+      call_.result.store(rows.weight + layout_.offset(kWeight, layout_.outer, outer), sum);
+    }
+  }
+
+  void write_columns(const PieceOffsets& rows) {
+    for_each_piece(layout_, [&](const RowPiece& piece) {
+      std::fill_n(sums_, piece.width, 0);
+      for (int64_t outer = 0; outer < layout_.outer.size.value(); ++outer) {
+        read(rows, outer, piece, [&](const PieceOffsets& at, const Value* x, const Value* y) {
+          const Value* terms = products_.multiply(call_.messages.gate, piece, at, x, y, values_);
+          for (int i = 0; i < piece.width; ++i) sums_[i] += terms[i];
+        });
+      }
+      write_row(sums_, call_.result,
+                rows.weight + layout_.offset(kWeight, layout_.inner, piece.first_column),
+                piece.stride[kWeight], piece.width);
+    });
+  }
+
+  const Dots& call_;
+  const Layout& layout_;
+  bool goes_along_weights_;
+  PieceProducts<Value> products_;
+  Value values_[kMaxPiece], targets_[kMaxPiece];
+  double sums_[kMaxPiece];
+};
 
 }  // namespace
 
 void dots(const Dots& call, Context& context) {
   const int workers = workers_for(call.layout.entries(), context);
+  const Layout layout = call.by_neighbours();
   context.parallel(workers, [&](int number) {
-    const Range steps = share(call.layout.length(), workers, number);
-    call.needs_64_bits() ? dot_steps<double>(call, steps) : dot_steps<float>(call, steps);
+    const Range ordinals = share(layout.length(), workers, number);
+    call.needs_64_bits() ? DotWorker<double>(call, layout).run(ordinals)
+                         : DotWorker<float>(call, layout).run(ordinals);
   });
 }
 

@@ -1,6 +1,7 @@
 // Finding messages, and reading a piece of one.
 #pragma once
 
+#include "core/accuracy.h"
 #include "cpu/primitives/row_io.h"
 #include "cpu/primitives/simd.h"
 
@@ -21,8 +22,7 @@ inline Weighing weighing_of(const Scatter& call) {
   if (call.messages.gate.exists()) return Weighing::kByElement;
   if (!call.messages.exist() || layout.last_offset(kWeight, layout.inner) == 0)
     return Weighing::kByRow;
-  const bool moves_along_pieces = layout.axes[layout.inner.end - 1].stride[kWeight] != 0;
-  return moves_along_pieces ? Weighing::kByElement : Weighing::kByPiece;
+  return weighs_columns(layout) ? Weighing::kByElement : Weighing::kByPiece;
 }
 
 // In short loops that switch on no type, so that many scattered loads overlap.
@@ -69,11 +69,71 @@ struct PieceOffsets {
   int64_t values, target, weight;
 };
 
+// Multiplies one piece of a message by another row, element by element.
 template <class Value>
-bool is_admitted(const Gate& gate, const RowPiece& piece, const PieceOffsets& at, int i) {
-  return gate.admits<Value>(at.values + i * piece.stride[kValues],
-                            at.target + i * piece.stride[kTarget],
-                            at.weight + i * piece.stride[kWeight]);
-}
+class PieceProducts {
+ public:
+  // Those that the gate keeps out are 0, even if a factor is not finite. `out` may be `a`.
+  TILEOPS_SHARED const Value* multiply(const Gate& gate, const RowPiece& piece,
+                                       const PieceOffsets& at, const Value* a, const Value* b,
+                                       Value* out) {
+    const int width = piece.width;
+    if (!gate.exists()) {
+      vectorized_along(width, [=] {
+        TILEOPS_INDEPENDENT
+        for (int i = 0; i < width; ++i) out[i] = a[i] * b[i];
+      });
+      return out;
+    }
+    const Value* x = read_row(gate.values, at.values, piece.stride[kValues], width, at_values_);
+    const Value* y = read_row(gate.target, at.target, piece.stride[kTarget], width, at_target_);
+    const Value* w = weights(gate.weight, piece, at, factors_);
+    vectorized_along(width, [=] {
+      TILEOPS_INDEPENDENT
+      for (int i = 0; i < width; ++i) {
+        const Value product = a[i] * b[i];
+        out[i] = gate.attains(x[i], y[i], w[i]) ? product : 0;
+      }
+    });
+    return out;
+  }
+
+  static const Value* weights(const Buffer& weight, const RowPiece& piece, const PieceOffsets& at,
+                              Value* scratch) {
+    if (weight.data != nullptr && piece.stride[kWeight] != 0)
+      return read_row(weight, at.weight, piece.stride[kWeight], piece.width, scratch);
+    std::fill_n(scratch, piece.width, weight.data != nullptr ? weight.load<Value>(at.weight) : 1);
+    return scratch;
+  }
+
+  TILEOPS_SHARED double dot(const Gate& gate, const RowPiece& piece, const PieceOffsets& at,
+                            const Value* a, const Value* b) {
+    const int width = piece.width;
+    if (!gate.exists())
+      return vectorized([=] { return sum_of(width, [=](int i) { return a[i] * b[i]; }); });
+    const Value* terms = multiply(gate, piece, at, a, b, terms_);
+    return vectorized([=] { return sum_of(width, [=](int i) { return terms[i]; }); });
+  }
+
+ private:
+  // In several sums side by side, which a compiler may vectorise.
+  template <class Term>
+  static Value sum_of(int width, Term term) {
+    constexpr int kPartials = kMaxPiece / kMaxFloatAdditions;
+    Value sums[kPartials] = {}, rest = 0;
+    int i = 0;
+    for (; i + kPartials <= width; i += kPartials) {
+      for (int partial = 0; partial < kPartials; ++partial) sums[partial] += term(i + partial);
+    }
+    for (; i < width; ++i) rest += term(i);
+#pragma GCC unroll 4
+    for (int half = kPartials / 2; half > 0; half /= 2) {
+      for (int partial = 0; partial < half; ++partial) sums[partial] += sums[half + partial];
+    }
+    return sums[0] + rest;
+  }
+
+  Value at_values_[kMaxPiece], at_target_[kMaxPiece], factors_[kMaxPiece], terms_[kMaxPiece];
+};
 
 }  // namespace torch_tileops::cpu

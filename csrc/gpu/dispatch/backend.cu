@@ -1,4 +1,5 @@
 #include "core/counts.h"
+#include "gpu/binning/binning.h"
 #include "gpu/dispatch/choice.h"
 #include "gpu/messages/dots.h"
 #include "gpu/plans/plans.h"
@@ -19,8 +20,8 @@ class GpuBackend final : public Backend {
     if (!counts_itself(choice.strategy)) bring_counts(call, *this, context);
     switch (choice.strategy) {
       case Strategy::kGrouped:
-        reduce_groups(call, context);
-        return {call.groups_sparsely() ? "grouped/sparse" : "grouped"};
+        return {call.groups_sparsely() ? "grouped/sparse" : "grouped", /*met_bad_index=*/false,
+                /*met_damaged_plan=*/false, reduce_groups(call, context)};
       case Strategy::kOwner: reduce_by_owners(call, choice.owner, context); return {"owner"};
       case Strategy::kTable:
         reduce_in_tables(call, choice.table, context);
@@ -69,6 +70,17 @@ class GpuBackend final : public Backend {
   std::optional<BadIndex> check(const Layout& layout, Context& context) override {
     check_entries(layout, context);
     return std::nullopt;
+  }
+
+  std::optional<BadIndex> bin_values(const Binning& call, Context& context) override {
+    gpu::bin_values(call, context);
+    return std::nullopt;
+  }
+  void find_range(const Layout& layout, double* range, Context& context) override {
+    gpu::find_range(layout, range, context);
+  }
+  void factorize(const Factorize& call, Context& context) override {
+    gpu::factorize(call, context);
   }
 
   Outcome atomic(const Atomic& call, Context& context) override {

@@ -45,6 +45,8 @@ Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Str
   };
   offer_shape(Strategy::kOwner, fit_owner(call, rows, limits), choice.owner);
   if (call.values.data != nullptr) offer(Strategy::kGrouped, costs.of_grouped());
+  if (call.locates_in_cells())
+    offer_shape(Strategy::kGlobal, fit_global(call, limits), choice.global);
   if (call.needs_groups()) return choice;
   offer_shape(Strategy::kTable, fit_table(call, limits, Splitting::kWhole), choice.table);
   if (!call.needs_fixed_order())

@@ -34,9 +34,14 @@ inline bool moves_in_packs(const Layout& layout, const Messages& messages, int p
   int64_t multiples = 0;
   for (int part = 0; part < messages.part_count; ++part)
     multiples |= messages.parts[part].source_stride;
-  const bool weighs_elements = messages.weight.data != nullptr && layout.inner.rank() > 0 &&
-                               layout.axes[layout.inner.end - 1].stride[kWeight] != 0;
-  return multiples % pack == 0 && !weighs_elements && !messages.gate.exists();
+  const auto is_packed = [&](int operand, const Buffer& buffer) {
+    return buffer.data == nullptr || moves_in_packs(layout, operand, buffer, pack);
+  };
+  const Gate& gate = messages.gate;
+  return multiples % pack == 0 && is_packed(kValues, gate.values) &&
+         is_packed(kTarget, gate.target) &&
+         (!messages.exist() || !weighs_columns(layout) ||
+          (is_packed(kWeight, messages.weight) && is_packed(kWeight, gate.weight)));
 }
 
 }  // namespace torch_tileops::gpu

@@ -34,9 +34,13 @@ struct Index {
 // One size, one per part of a tuple in braces, or std::nullopt for the largest index plus one.
 using DimSize = at::OptionalIntArrayRef;
 
+struct ReduceOptions;
+
 struct IndexOptions {
   std::string out_of_range = "raise";
   std::optional<bool> deterministic = {};
+
+  operator ReduceOptions() const;
 };
 
 struct ScatterOptions {
@@ -46,6 +50,33 @@ struct ScatterOptions {
   std::optional<at::Tensor> weight = {};
   std::string out_of_range = "raise";
   std::optional<bool> deterministic = {};
+};
+
+struct ReduceOptions {
+  std::string out_of_range = "raise";
+  std::optional<bool> deterministic = {};
+  std::optional<Index> src_index = {};
+  std::optional<at::Tensor> weight = {};
+};
+
+inline IndexOptions::operator ReduceOptions() const { return {out_of_range, deterministic}; }
+
+// Equal `bins` over a `range`, by default that of the finite values; or all `edges`; or `bins` and
+// their range as `edges`, in the shape [[low, high]].
+struct HistogramAxis {
+  at::Tensor values;
+  int64_t bins = 0;
+  std::optional<std::pair<double, double>> range = {};
+  at::Tensor edges = {};
+};
+
+struct HistogramOptions {
+  std::optional<at::Tensor> weight = {};
+  std::optional<bool> deterministic = {};
+};
+
+struct Factorized {
+  at::Tensor index, unique, count;
 };
 
 struct AtomicOptions {
@@ -68,17 +99,24 @@ at::Tensor scatter(const at::Tensor& src, const Index& index, int64_t dim = 0,
                    const ScatterOptions& options = {});
 at::Tensor scatter_reduce(const at::Tensor& input, int64_t dim, const Index& index,
                           const at::Tensor& src, std::string_view reduce, bool include_self = true,
-                          const IndexOptions& options = {});
+                          const ReduceOptions& options = {});
 at::Tensor& scatter_reduce_(at::Tensor& input, int64_t dim, const Index& index,
                             const at::Tensor& src, std::string_view reduce,
-                            bool include_self = true, const IndexOptions& options = {});
+                            bool include_self = true, const ReduceOptions& options = {});
 at::Tensor gather(const at::Tensor& input, int64_t dim, const Index& index,
                   const at::Scalar& fill_value = 0, const IndexOptions& options = {});
+at::Tensor gather_dot(const at::Tensor& a, const std::optional<Index>& a_index, const at::Tensor& b,
+                      const std::optional<Index>& b_index, const IndexOptions& options = {});
 at::Tensor bincount(const Index& index, DimSize dim_size = {}, const IndexOptions& options = {});
+
+at::Tensor histogram(at::ArrayRef<HistogramAxis> axes, const HistogramOptions& options = {});
+Factorized factorize(const at::Tensor& keys, std::optional<int64_t> size = {});
 
 Plan plan(const at::Tensor& index, std::optional<int64_t> dim_size,
           const IndexOptions& options = {});
 Plan plan_from_offsets(const at::Tensor& offsets, int64_t length);
+// A copy of an index of any form, with its plan.
+Index planned(const Index& index, DimSize dim_size, const IndexOptions& options = {});
 
 void synchronize(std::optional<at::Device> device = {});
 

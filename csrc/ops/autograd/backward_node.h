@@ -11,7 +11,7 @@
 namespace torch_tileops::ops {
 
 // Whether the gradient of an input, by its number, is needed.
-using Wanted = std::bitset<2>;
+using Wanted = std::bitset<3>;
 // From the result's gradient to one gradient per input. A plain function can hold nothing that
 // hooks, checkpoints or compiled autograd's cache would not see.
 using Pullback = Tensors (*)(const Record&, TensorList saved, const Tensor&, Wanted);

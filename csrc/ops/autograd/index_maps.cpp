@@ -39,6 +39,9 @@ IndexMaps::IndexMaps(Shapes shapes, const IndexRef& index, SymIntArrayRef target
 KeptIndex IndexMaps::spread_index() const {
   KeptIndex spread = index_;
   Tensor& part = spread.parts[0];
+  if (spread.ref().is_shaped_plan() && is_per_element_ &&
+      !is_known_equal(part.sym_numel(), product(shapes_.entries)))
+    spread.plan.clear();
   if (!spread.is_tuple)
     part = is_per_element_ ? part.expand_symint(shapes_.entries) : at_least_1d(part);
   return spread;

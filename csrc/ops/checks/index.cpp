@@ -21,6 +21,17 @@ Shape IndexRef::shape() const {
   return shape;
 }
 
+Shape IndexRef::plan_bins() const {
+  TORCH_CHECK_VALUE(plan.size() >= 2, "plan must be [order, offsets]");
+  return is_shaped_plan() ? to_shape(plan[2].sym_sizes().slice(1)) : Shape{plan[1].sym_numel() - 1};
+}
+
+SymInt IndexRef::groups(SymIntArrayRef bins) const {
+  const SymIntArrayRef sizes = parts[0].sym_sizes();
+  return product(bins) *
+         (is_tuple || sizes.empty() ? 1 : product(sizes.slice(0, sizes.size() - 1)));
+}
+
 void check_index(const IndexRef& index) {
   const size_t count = index.parts.size();
   TORCH_CHECK_VALUE(
@@ -36,14 +47,15 @@ void check_index(const IndexRef& index) {
   if (count > 1) check_on_device_of(index.name_of_part(0), index.parts[0], index);
 }
 
-void check_plan_fits(const IndexRef& index, const SymInt& bins, const SymInt& length) {
+void check_plan_fits(const IndexRef& index, SymIntArrayRef bins, const SymInt& length) {
   if (!index.is_plan()) return;
   const TensorList plan = index.plan;
   const char* name = index.name;
-  TORCH_CHECK_VALUE(plan.size() == 2 && index.parts.size() == 1 && index.parts[0].dim() == 1,
+  TORCH_CHECK_VALUE(index.is_shaped_plan() ||
+                        (plan.size() == 2 && index.parts.size() == 1 && index.parts[0].dim() == 1),
                     "the plan for ", name,
                     " must be [order, offsets], beside an index with one axis");
-  for (const Tensor& numbers : plan) {
+  for (const Tensor& numbers : plan.slice(0, 2)) {
     const at::ScalarType type = numbers.scalar_type();
     TORCH_CHECK_VALUE((type == at::kInt || type == at::kLong) && numbers.dim() == 1 &&
                           numbers.is_contiguous_or_false(),
@@ -51,14 +63,16 @@ void check_plan_fits(const IndexRef& index, const SymInt& bins, const SymInt& le
                       "contiguous, and int32 or int64");
     check_on_device_of("its index", index.parts[0], "all of a plan", numbers);
   }
-  TORCH_CHECK_VALUE(expect(plan[0].sym_size(0).sym_eq(index.parts[0].sym_size(0))), "the plan for ",
-                    name, " is damaged: its index has ", index.parts[0].sym_size(0),
-                    " entries, but its order ", plan[0].sym_size(0));
-  TORCH_CHECK_VALUE(expect(plan[0].sym_size(0).sym_eq(length)), "the plan for ", name, " has ",
-                    plan[0].sym_size(0), " entries, but the call has ", length);
-  TORCH_CHECK_VALUE(expect(plan[1].sym_size(0).sym_eq(bins + 1)), "the plan for ", name,
-                    " has dim_size ", plan[1].sym_size(0) - 1, ", but the call has ", bins,
-                    " bins");
+  const SymInt entries = product(index.shape()), ordered = plan[0].sym_size(0);
+  TORCH_CHECK_VALUE(expect(ordered.sym_eq(entries)), "the plan for ", name,
+                    " is damaged: its index has ", entries, " entries, but its order ", ordered);
+  TORCH_CHECK_VALUE(index.is_shaped_plan() || expect(ordered.sym_eq(length)), "the plan for ", name,
+                    " has ", ordered, " entries, but the call has ", length);
+  const Shape own = index.plan_bins();
+  TORCH_CHECK_VALUE(expect_equal(own, bins), "the plan for ", name, " has dim_size ",
+                    c10::Join(" x ", own), ", but the call has ", c10::Join(" x ", bins), " bins");
+  TORCH_CHECK_VALUE(expect(plan[1].sym_size(0).sym_eq(index.groups(bins) + 1)), "the plan for ",
+                    name, " is damaged: its offsets do not fit its dim_size");
 }
 
 void check_on_device_of(std::string_view name, const Tensor& tensor, std::string_view other_name,

@@ -123,9 +123,10 @@ Shapes fit_to_bins(const Tensor& input, const IndexRef& index, int64_t dim) {
 // `src`, if it is defined, must have an element for each of the plan's entries.
 void check_plan_fits(const IndexRef& index, const Shapes& shapes, const Tensor& src = {}) {
   if (!index.is_plan()) return;
+  if (index.is_shaped_plan()) return check_plan_fits(index, shapes.bins, 0);
   const bool is_measured = src.defined() && src.dim() > shapes.dim;
   TORCH_CHECK_VALUE(shapes.entry_axes == 1, "a plan needs a 1-D index");
-  check_plan_fits(index, shapes.bins[0],
+  check_plan_fits(index, shapes.bins,
                   is_measured ? src.sym_size(shapes.dim) : shapes.entries[shapes.dim]);
 }
 
@@ -200,7 +201,7 @@ Shapes message_shapes(const Tensor& src, const IndexRef& index, const IndexRef& 
                       part.sym_sizes());
   }
   const int64_t first = wrap_dim(dim, std::ssize(src_index.parts), src.dim(), "src");
-  check_plan_fits(index, dim_size[0], edges[0]);
+  check_plan_fits(index, dim_size, edges[0]);
   return {splice(src.sym_sizes(), first, src_index.parts.size(), edges),
           to_shape(dim_size),
           first,

@@ -23,6 +23,7 @@ inline constexpr const char* kEntries = "entries";      // A value per entry.
 inline constexpr const char* kBins = "bins";            // A value per bin.
 inline constexpr const char* kPositions = "positions";  // Per bin, the position of an entry.
 inline constexpr const char* kIntegers = "integers";    // Of an op that takes no values.
+inline constexpr const char* kData = "data";            // It is put into bins, or describes them.
 
 inline constexpr const char* kSources = "sources";  // What `src_index` picks from.
 inline constexpr const char* kWeights = "weights";  // A value per edge.
@@ -58,14 +59,9 @@ namespace torch_tileops::ops::arg {
 
 // An index is one IndexRef in a Call, but up to three arguments in a schema: its parts, `is_tuple`
 // and its plan. Without `is_tuple`, any number of parts but one is a tuple.
-struct Parts {
-  using Passed = TensorList;
-  static constexpr std::string_view kSpelling = "Tensor[]";
-};
-
 #define TILEOPS_INDEX(Struct, name, role, is_always_tuple)                    \
   struct Struct {                                                             \
-    TILEOPS_DESCRIBE(Parts, name, role, false);                               \
+    TILEOPS_DESCRIBE(schema::ReadTensors, name, role, false);                 \
     IndexRef name;                                                            \
     static const IndexRef& held(const Struct& call) { return call.name; }     \
     static Passed load(const Struct& call) { return call.name.parts; }        \
@@ -120,6 +116,27 @@ TILEOPS_ARGUMENT(WeightRank, schema::Int, weight_rank, kOption);
 TILEOPS_ARGUMENT(ResultType, schema::Dtype, dtype, kDtype);
 TILEOPS_ARGUMENT(Gate, schema::OptionalTensors, gate, kGate);
 TILEOPS_ARGUMENT(IsTransposed, schema::Bool, is_transposed, kOption, false);
+TILEOPS_ARGUMENT(UnitAxes, schema::Int, unit_axes, kOption, 0);
+TILEOPS_ARGUMENT(SkipsByDefault, schema::Word<ops::OutOfRange>, out_of_range, kOption,
+                 ops::OutOfRange::kSkip);
+TILEOPS_ARGUMENT(AnyIndex, schema::OptionalTensor, index, kIntegers);
+
+// The two ends of gather_dot.
+TILEOPS_ARGUMENT(A, schema::ReadTensor, a, kSources);
+TILEOPS_ARGUMENT(B, schema::ReadTensor, b, kSources);
+TILEOPS_INDEX(AIndex, a_index, kIndex, false);
+TILEOPS_INDEX(BIndex, b_index, kIndex, false);
+TILEOPS_OF_INDEX(APlan, schema::OptionalTensors, a_plan, kPlan, a_index.plan);
+TILEOPS_OF_INDEX(BPlan, schema::OptionalTensors, b_plan, kPlan, b_index.plan);
+
+// From data to bins. A histogram's values, edges and bins have an item per axis. The edges of
+// equal bins are [[low, high]].
+TILEOPS_ARGUMENT(Values, schema::ReadTensors, values, kData);
+TILEOPS_ARGUMENT(PlainValues, schema::ReadTensor, values, kData);
+TILEOPS_ARGUMENT(Edges, schema::ReadTensors, edges, kData);
+TILEOPS_ARGUMENT(BinCounts, schema::Sizes, bins, kOption);
+TILEOPS_ARGUMENT(Keys, schema::ReadTensor, keys, kData);
+TILEOPS_ARGUMENT(Size, schema::Size, size, kOption);
 
 // Plans, and other ops on one plain index.
 TILEOPS_ARGUMENT(PlainIndex, schema::ReadTensor, index, kIntegers);

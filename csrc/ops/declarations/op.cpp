@@ -61,7 +61,10 @@ Declaration::Declaration(const char* name, const std::vector<Argument>& argument
   add_autocast(m, name, traits.autocast);
   const bool takes_only_integers =
       std::string_view(arguments[0].role) == role::kIndex || traits.types == Types::kIndex;
-  if (takes_only_integers && !traits.is_composite) {
+  const bool has_no_derivative =
+      takes_only_integers || (std::string_view(traits.family) == family::kBinning &&
+                              std::string_view(traits.returns[0].role) != role::kBins);
+  if (has_no_derivative && !traits.is_composite) {
     m.impl(name, c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough());
   }
 

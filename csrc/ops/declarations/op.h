@@ -23,6 +23,7 @@ inline constexpr const char* kBins = "bins";          // An index maps entries t
 inline constexpr const char* kMessages = "messages";  // Edges lead from sources to bins.
 inline constexpr const char* kAtomics = "atomics";    // Coordinates name elements or tiles.
 inline constexpr const char* kPlans = "plans";
+inline constexpr const char* kBinning = "binning";  // Data decides the bins.
 
 }  // namespace family
 
@@ -102,11 +103,15 @@ class Op<Call<Result, Arguments...>> : public Declaration {
   }
 
   // For a composite op, which compilers and DTensor then see through.
-  void add_steps(torch::Library& m, std::function<Result(const Call&)> steps) const {
-    add(m, c10::DispatchKey::CompositeImplicitAutograd, [this, steps](auto, const Call& call) {
+  // With `serves_vmap`, vmap does too, and needs no rule for it.
+  void add_steps(torch::Library& m, std::function<Result(const Call&)> steps,
+                 bool serves_vmap = false) const {
+    const auto checked = [this, steps](auto /*keys*/, const Call& call) {
       check(call);
       return steps(call);
-    });
+    };
+    add(m, c10::DispatchKey::CompositeImplicitAutograd, checked);
+    if (serves_vmap) add(m, c10::DispatchKey::FuncTorchBatched, checked);
   }
 
   // For a private composite that only prepares a call of other ops. Without these keys, vmap,

@@ -15,6 +15,7 @@
 namespace torch_tileops::ops {
 
 using TwoTensors = std::tuple<Tensor, Tensor>;
+using ThreeTensors = std::tuple<Tensor, Tensor, Tensor>;
 
 // scatter/
 
@@ -35,6 +36,12 @@ inline const Op<ScatterReduceInPlaceCall> kScatterReduceInPlace("scatter_reduce_
                                                                 {.family = family::kBins,
                                                                  .types = Types::kValues,
                                                                  .out_of_place = "scatter_reduce"});
+
+// A 0-d `src`, as one value per entry.
+using ForEntriesCall =
+    Call<Tensor, arg::Input, arg::Dim, arg::Index, arg::Src, arg::IsTuple, arg::Plan>;
+inline const Op<ForEntriesCall> kForEntries("_for_entries",
+                                            {.returns = {{role::kEntries}}, .is_composite = true});
 
 using BincountCall = Call<Tensor, arg::Index, arg::DimSize, arg::OutOfRange>;
 inline const Op<BincountCall> kBincount("bincount", {family::kBins, Types::kAny, {{role::kBins}}});
@@ -82,12 +89,42 @@ inline const Op<MessagesCall> kScatterMessages("scatter_messages", {family::kMes
                                                                     Types::kValues,
                                                                     {{role::kBins}}});
 
+template <class Result, class Input>
+using MessagesIntoCall =
+    Call<Result, Input, arg::Sources, arg::Index, arg::SrcIndex, arg::Required<arg::Weight>,
+         arg::Dim, arg::Required<arg::Reduce>, arg::IncludeSelf, arg::OutOfRange,
+         arg::Deterministic, arg::Plan, arg::SrcPlan>;
+using ReduceMessagesCall = MessagesIntoCall<Tensor, arg::Input>;
+using ReduceMessagesInPlaceCall = MessagesIntoCall<void, arg::WrittenInput>;
+inline const Op<ReduceMessagesCall> kReduceMessages("scatter_reduce_messages", {family::kMessages,
+                                                                                Types::kValues,
+                                                                                {{role::kBins}},
+                                                                                Autocast::kWidest});
+inline const Op<ReduceMessagesInPlaceCall> kReduceMessagesInPlace(
+    "scatter_reduce_messages_", {.family = family::kMessages,
+                                 .types = Types::kValues,
+                                 .out_of_place = "scatter_reduce_messages"});
+
 using DotsCall = Call<Tensor, arg::Sources, arg::Target, arg::Index, arg::SrcIndex, arg::Dim,
-                      arg::WeightRank, arg::ResultType, arg::Gate, arg::IsTransposed>;
+                      arg::WeightRank, arg::ResultType, arg::Gate, arg::IsTransposed, arg::UnitAxes,
+                      arg::SkipsByDefault, arg::Plan, arg::SrcPlan>;
 inline const Op<DotsCall> kMessageDots("_message_dots",
                                        {family::kMessages, Types::kFloats, {{role::kWeights}}});
 
-using OwnSlicesCall = Call<Tensor, arg::Sources, arg::PlainIndex, arg::Dim>;
+// A sum of messages and their dot products with `target`, in one pass.
+using MessageGradientsCall = Call<TwoTensors, arg::Sources, arg::Target, arg::Index, arg::SrcIndex,
+                                  arg::Required<arg::Weight>, arg::Dim, arg::Plan, arg::SrcPlan,
+                                  arg::Gate, arg::IsTransposed>;
+inline const Op<MessageGradientsCall> kMessageGradients(
+    "_message_gradients", {family::kNone, Types::kFloats, {{role::kBins}, {role::kWeights}}});
+
+using GatherDotCall = Call<Tensor, arg::A, arg::AIndex, arg::B, arg::BIndex, arg::OutOfRange,
+                           arg::Deterministic, arg::APlan, arg::BPlan>;
+inline const Op<GatherDotCall> kGatherDot("gather_dot", {.types = Types::kFloats,
+                                                         .returns = {{role::kWeights}},
+                                                         .is_composite = true});
+
+using OwnSlicesCall = Call<Tensor, arg::Sources, arg::Required<arg::AnyIndex>, arg::Dim>;
 inline const Op<OwnSlicesCall> kOwnSlices("_own_slices",
                                           {.returns = {{role::kIntegers}}, .is_composite = true});
 
@@ -125,6 +162,31 @@ inline const Traits kVariance = {.family = family::kBins,
 inline const Op<VarianceCall> kScatterVar("scatter_var", kVariance);
 inline const Op<VarianceCall> kScatterStd("scatter_std", kVariance);
 
+// binning/
+
+using HistogramCall =
+    Call<Tensor, arg::Values, arg::Edges, arg::BinCounts, arg::Weight, arg::Deterministic>;
+inline const Op<HistogramCall> kHistogram("histogram",
+                                          {family::kBinning, Types::kAny, {{role::kBins}}});
+
+using BinsOfCall = Call<Tensor, arg::Values, arg::Edges, arg::BinCounts>;
+inline const Op<BinsOfCall> kBinsOf("_bins_of",
+                                    {family::kBinning, Types::kAny, {{role::kIntegers}}});
+
+using FiniteRangeCall = Call<Tensor, arg::PlainValues>;
+inline const Op<FiniteRangeCall> kFiniteRange("_finite_range",
+                                              {family::kBinning, Types::kAny, {{role::kData}}});
+
+using FactorizeCall = Call<ThreeTensors, arg::Keys, arg::Size>;
+inline const std::vector<Returned> kFactorized = {
+    {role::kIntegers, "index"}, {role::kData, "unique"}, {role::kIntegers, "count"}};
+inline const Op<FactorizeCall> kFactorize("factorize",
+                                          {family::kBinning, Types::kAny, kFactorized});
+
+using FactorizeAllCall = Call<ThreeTensors, arg::Keys>;
+inline const Op<FactorizeAllCall> kFactorizeAll("_factorize_all",
+                                                {.returns = kFactorized, .is_composite = true});
+
 // plans/
 
 using PlanCall = Call<TwoTensors, arg::PlainIndex, arg::Bins, arg::OutOfRange>;
@@ -133,10 +195,22 @@ inline const Op<PlanCall> kPlan("plan",
                                  Types::kIndex,
                                  {{role::kIntegers, "order"}, {role::kIntegers, "offsets"}}});
 
-using FromOffsetsCall = Call<std::tuple<Tensor, Tensor, Tensor>, arg::Offsets, arg::Length>;
+using FromOffsetsCall = Call<ThreeTensors, arg::Offsets, arg::Length>;
 inline const Op<FromOffsetsCall> kPlanFromOffsets("plan_from_offsets",
                                                   {family::kPlans, Types::kIndex,
                                                    std::vector<Returned>(3, {role::kIntegers})});
+
+// For a tuple, or an index that is not 1-D. Its plan is [order, offsets, bins], and `bins` is an
+// empty tensor of shape [0, *dim_size].
+using ShapedPlanCall = Call<ThreeTensors, arg::Index, arg::DimSize, arg::IsTuple, arg::OutOfRange>;
+inline const Op<ShapedPlanCall> kShapedPlan("shaped_plan", {family::kPlans,
+                                                            Types::kAny,
+                                                            {{role::kIntegers, "order"},
+                                                             {role::kIntegers, "offsets"},
+                                                             {role::kIntegers, "bins"}}});
+
+using CheckShapedPlanCall = Call<void, arg::Index, arg::IsTuple, arg::Plan>;
+inline const Op<CheckShapedPlanCall> kCheckShapedPlan("_check_shaped_plan", {family::kPlans});
 
 using CheckPlanCall = Call<void, arg::PlainIndex, arg::Order, arg::Offsets>;
 inline const Op<CheckPlanCall> kCheckPlan("_check_plan", {family::kPlans, Types::kIndex});

@@ -13,7 +13,7 @@ inline IndexRef ref_to(const Index& index) { return {index.parts, index.is_tuple
 
 inline Shape sizes_for(const Index& index, DimSize given) {
   if (given.has_value()) return {given->begin(), given->end()};
-  if (!index.plan.empty()) return {index.plan[1].sym_numel() - 1};
+  if (!index.plan.empty()) return ref_to(index).plan_bins();
   Shape sizes;
   for (const Tensor& part : index.parts) sizes.push_back(kInferDimSize(arg::PlainIndex{part}));
   return sizes;

@@ -28,6 +28,7 @@ struct Unchanged {
 
 TILEOPS_SCHEMA_TYPE(ReadTensor, "Tensor", at::Tensor, const at::Tensor&);
 TILEOPS_SCHEMA_TYPE(WrittenTensor, "Tensor(a!)", at::Tensor, const at::Tensor&);
+TILEOPS_SCHEMA_TYPE(ReadTensors, "Tensor[]", TensorList);
 TILEOPS_SCHEMA_TYPE(Int, "int", int64_t);
 TILEOPS_SCHEMA_TYPE(Real, "float", double);
 TILEOPS_SCHEMA_TYPE(Bool, "bool", bool);

@@ -8,11 +8,11 @@
 // swapped, and leaving out the weight _message_dots. So each one's derivatives are the other two.
 #include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/ones_like.h>
 
 #include "ops/autograd/derivative.h"
 #include "ops/autograd/jacobian.h"
-#include "ops/declarations/ops.h"
+#include "ops/messages/dots.h"
+#include "ops/messages/operands.h"
 
 namespace torch_tileops::ops {
 namespace {
@@ -27,6 +27,16 @@ struct End {
     index.fields(archive, index_name, plan_name);
     archive.operand("gate", gate);
     archive.values(sizes);
+  }
+};
+
+// The shape and type of a result with a value per weight.
+struct DotsForm {
+  int64_t rank, unit_axes;
+  at::ScalarType type;
+
+  static DotsForm of(const Tensor& weight) {
+    return {weight.dim(), unit_axes_of(weight), weight.scalar_type()};
   }
 };
 
@@ -56,12 +66,28 @@ struct Edges {
                             arg::IsTransposed{is_transposed});
   }
 
-  Tensor dots(const Tensor& at_source, const Tensor& at_target, int64_t rank,
-              at::ScalarType dtype) const {
+  // `input` is one more value in each bin.
+  Tensor reduce_onto(const Tensor& input, const Tensor& values, const Tensor& weight,
+                     Reduce reduce) const {
+    return kReduceMessages(arg::Input{input}, arg::Sources{values}, arg::Index{target.index.ref()},
+                           arg::SrcIndex{source.index.ref()}, arg::Weight{weight}, arg::Dim{dim},
+                           arg::Reduce{reduce}, arg::kSkip);
+  }
+
+  Tensor dots(const Tensor& at_source, const Tensor& at_target, const DotsForm& form) const {
     return kMessageDots(arg::Sources{at_source}, arg::Target{at_target},
                         arg::Index{target.index.ref()}, arg::SrcIndex{source.index.ref()},
-                        arg::Dim{dim}, arg::WeightRank{rank}, arg::ResultType{dtype},
-                        arg::Gate{gate()}, arg::IsTransposed{is_transposed});
+                        arg::Dim{dim}, arg::WeightRank{form.rank}, arg::ResultType{form.type},
+                        arg::UnitAxes{form.unit_axes}, arg::Gate{gate()},
+                        arg::IsTransposed{is_transposed});
+  }
+
+  TwoTensors sums_and_dots(const Tensor& at_source, const Tensor& at_target,
+                           const Tensor& weight) const {
+    return kMessageGradients(arg::Sources{at_source}, arg::Target{at_target},
+                             arg::Index{target.index.ref()}, arg::SrcIndex{source.index.ref()},
+                             arg::Weight{weight}, arg::Dim{dim}, arg::Gate{gate()},
+                             arg::IsTransposed{is_transposed});
   }
 
   void fields(auto& archive) {
@@ -74,35 +100,44 @@ struct Edges {
 
 Edges edges_of(const auto& call, const Tensor& target) {
   const int64_t dim = call.dim < 0 ? call.dim + call.src.dim() : call.dim;
-  const auto gate = [&](size_t part) {
-    return part < call.gate.size() ? call.gate[part] : Tensor();
-  };
+  TensorList gates;
+  bool is_transposed = false;
+  if constexpr (requires { call.gate; }) {
+    gates = call.gate;
+    is_transposed = call.is_transposed;
+  }
+  const auto gate = [&](size_t part) { return part < gates.size() ? gates[part] : Tensor(); };
   const auto end_of = [&](const Tensor& tensor, const IndexRef& index, size_t side) {
     return End{index, to_shape(tensor.sym_sizes().slice(dim, index.parts.size())), gate(side)};
   };
   return {end_of(call.src, call.src_index, 0),
           end_of(target, call.index, 1),
           gate(2),
-          call.is_transposed,
+          is_transposed,
           dim,
           std::nullopt};
 }
 
 enum InputOfMessages : std::uint8_t { kFirst, kSecond };
 
-// What is kept of scatter_messages. `src` is undefined if no derivative needs it.
+// What is kept of a reduction of messages. Tensors that no derivative needs are undefined.
 struct KeptMessages {
   Edges edges;
   Tensor src, weight;
   Reduce reduce;
   Shape src_shape;
   at::ScalarType result_type;
+  Initial initial;
+  // For an extreme: the result if that is not rounded, or else the `input` that it includes.
+  Tensor extreme, input;
 
   void fields(auto& archive) {
     archive.operand("src", src);
     archive.operand("weight", weight);
+    archive.operand("the result", extreme);
+    archive.operand("input", input);
     edges.fields(archive);
-    archive.values(reduce, src_shape, result_type);
+    archive.values(reduce, src_shape, result_type, initial);
   }
 };
 
@@ -111,6 +146,7 @@ struct KeptMessages {
 struct LocalSum {
   Edges edges;
   Tensor values, weight, divisor;
+  Tensor has_input;  // Where `input` is a term of that sum, unless it is everywhere.
   at::ScalarType wide;
 
   explicit LocalSum(const KeptMessages& call)
@@ -118,39 +154,66 @@ struct LocalSum {
         values(call.src),
         weight(call.weight),
         wide(at::toOpMathType(call.result_type)) {
-    const Reduce reduce = call.reduce;
-    if (reduce == Reduce::kMean) {
-      Shape shape(call.src_shape.size(), 1);
-      std::ranges::copy(edges.source.sizes, shape.begin() + edges.dim);
-      const Tensor one = edges.source.index.parts[0].new_ones({}, at::TensorOptions(at::kByte));
-      divisor = edges.reduce(one.expand_symint(shape), {}, Reduce::kSum, at::kLong).clamp_min(1);
-    } else if (is_extreme(reduce)) {
-      // The extreme is found again, unrounded, so that it equals the messages that attain it.
-      values = values.to(wide);
-      const Tensor fixed = values.detach();
-      const Tensor fixed_weight = weight.defined() ? weight.detach() : weight;
-      edges.target.gate = edges.reduce(fixed, fixed_weight, reduce);
-      edges.source.gate = fixed;
-      edges.gate_weight = fixed_weight;
-      divisor = edges.reduce(at::ones_like(fixed), {}).clamp_min(1);
-    }
+    const bool divides = call.reduce == Reduce::kMean || is_extreme(call.reduce);
+    if (!divides && call.initial != Initial::kFallback) return;
+    Tensor terms = is_extreme(call.reduce) ? count_ties(call) : count_messages(call);
+    if (call.initial == Initial::kFallback) has_input = terms == 0;
+    if (call.initial == Initial::kOperand)
+      terms = has_input.defined() ? terms + has_input : terms + 1;
+    if (divides) divisor = terms.clamp_min(1);
   }
 
   Tensor divided(const Tensor& x) const { return divisor.defined() ? x.to(wide) / divisor : x; }
+
+ private:
+  Tensor count_messages(const KeptMessages& call) const {
+    Shape shape(call.src_shape.size(), 1);
+    std::ranges::copy(edges.source.sizes, shape.begin() + edges.dim);
+    const Tensor one = edges.source.index.parts[0].new_ones({}, at::TensorOptions(at::kByte));
+    return edges.reduce(one.expand_symint(shape), {}, Reduce::kSum, at::kLong);
+  }
+
+  Tensor count_ties(const KeptMessages& call) {
+    values = values.to(wide);
+    const Tensor fixed = values.detach();
+    const Tensor fixed_weight = weight.defined() ? weight.detach() : weight;
+    // A rounded extreme is found again, so that it equals the messages that attain it.
+    Tensor extreme = call.extreme;
+    if (call.input.defined()) {
+      const Tensor input = call.input.detach().to(wide);
+      extreme = edges.reduce_onto(input, fixed, fixed_weight, call.reduce);
+      has_input = ties(input, extreme);
+    } else if (!extreme.defined()) {
+      extreme = edges.reduce(fixed, fixed_weight, call.reduce);
+    }
+    edges.target.gate = extreme;
+    edges.source.gate = fixed;
+    edges.gate_weight = fixed_weight;
+    return edges.reduce(fixed.new_ones({}).expand_as(fixed), {});
+  }
 };
 
 Tensor sum_of(const Tensor& a, const Tensor& b) {
   return !a.defined() ? b : b.defined() ? a + b : a;
 }
 
+// The inputs are `input`, if the op has one, `src` and `weight`.
 struct MessagesDerivative : KeptMessages {
+  enum Input : std::uint8_t { kInput, kSrc, kWeights };
+
   Tensors pull(const Tensor& gradient, Wanted wanted) const {
     const LocalSum sum(*this);
-    const Tensor share = sum.divided(gradient);
-    Tensors results(2);
-    if (wanted[kFirst]) results[kFirst] = sum.edges.transposed().reduce(share, weight);
-    if (wanted[kSecond]) {
-      results[kSecond] = sum.edges.dots(sum.values, share, weight.dim(), weight.scalar_type());
+    Tensor share = sum.divided(gradient);
+    Tensors results(3);
+    if (wanted[kInput]) results[kInput] = Factor{.mask = sum.has_input}(share);
+    if (reduce == Reduce::kSub && (wanted[kSrc] || wanted[kWeights])) share = -share;
+    const Edges back = sum.edges.transposed();
+    if (wanted[kSrc] && wanted[kWeights]) {
+      std::tie(results[kSrc], results[kWeights]) = back.sums_and_dots(share, sum.values, weight);
+    } else if (wanted[kSrc]) {
+      results[kSrc] = back.reduce(share, weight);
+    } else if (wanted[kWeights]) {
+      results[kWeights] = sum.edges.dots(sum.values, share, DotsForm::of(weight));
     }
     return results;
   }
@@ -159,12 +222,15 @@ struct MessagesDerivative : KeptMessages {
     const LocalSum sum(*this);
     const auto term = [&](const Tensor& tangent, const Tensor& values, const Tensor& factor) {
       if (!tangent.defined()) return Tensor();
-      return Factor{.over = sum.divisor}.of_sums(values.to(sum.wide), [&](const Tensor& terms) {
-        return sum.edges.reduce(terms, factor);
-      });
+      const Tensor total = Factor{.over = sum.divisor}.of_sums(
+          values.to(sum.wide),
+          [&](const Tensor& terms) { return sum.edges.reduce(terms, factor); });
+      return reduce == Reduce::kSub ? -total : total;
     };
-    return sum_of(term(tangents[kFirst], tangents[kFirst], weight),
-                  term(tangents[kSecond], sum.values, tangents[kSecond]))
+    const Tensor& own = tangents[kInput];
+    return sum_of(sum_of(term(tangents[kSrc], tangents[kSrc], weight),
+                         term(tangents[kWeights], sum.values, tangents[kWeights])),
+                  own.defined() ? Factor{.mask = sum.has_input}(sum.divided(own.clone())) : own)
         .to(result_type);
   }
 };
@@ -172,14 +238,13 @@ struct MessagesDerivative : KeptMessages {
 struct DotsDerivative {
   Edges edges;
   Tensor src, target;
-  int64_t weight_rank;
-  at::ScalarType result_type;
+  DotsForm form;
 
   void fields(auto& archive) {
     archive.operand("src", src);
     archive.operand("target", target);
     edges.fields(archive);
-    archive.values(weight_rank, result_type);
+    archive.values(form.rank, form.unit_axes, form.type);
   }
 
   Tensors pull(const Tensor& gradient, Wanted wanted) const {
@@ -193,31 +258,69 @@ struct DotsDerivative {
 
   Tensor push(TensorList tangents) const {
     const auto term = [&](const Tensor& a, const Tensor& b) {
-      return a.defined() && b.defined() ? edges.dots(a, b, weight_rank, result_type) : Tensor();
+      return a.defined() && b.defined() ? edges.dots(a, b, form) : Tensor();
     };
     return sum_of(term(tangents[kFirst], target), term(src, tangents[kSecond]));
   }
 };
 
-Derivative derive_messages(const MessagesCall& call, const Tensor& result) {
+Derivative messages_derivative(const auto& call, const Tensor& target, Initial initial,
+                               const Tensor& extreme) {
   const bool needs_src = is_extreme(call.reduce) || is_differentiated(call.weight);
+  const bool needs_input = is_extreme(call.reduce) && initial == Initial::kOperand;
   return {"TileOpsScatterMessagesBackward",
-          {call.src, call.weight},
-          MessagesDerivative{{edges_of(call, result), needs_src ? call.src : Tensor(), call.weight,
-                              call.reduce, shape_of(call.src), result.scalar_type()}}};
+          {initial == Initial::kNothing ? Tensor() : target, call.src, call.weight},
+          MessagesDerivative{{edges_of(call, target), needs_src ? call.src : Tensor(), call.weight,
+                              call.reduce, shape_of(call.src), target.scalar_type(), initial,
+                              extreme, needs_input ? target : Tensor()}}};
+}
+
+// It keeps a copy of an extreme, which spares a pass and lets the result change in place.
+Derivative derive_messages(const MessagesCall& call, const Tensor& result) {
+  const bool keeps_result =
+      is_extreme(call.reduce) && result.scalar_type() == at::toOpMathType(result.scalar_type());
+  return messages_derivative(call, result, Initial::kNothing,
+                             keeps_result ? result.clone() : Tensor());
+}
+
+Derivative derive_messages_into(const auto& call) {
+  shapes_into(call, call.reduce, "input",
+              call.input);  // In place, the kernel is yet to check them.
+  return messages_derivative(call, call.input,
+                             call.include_self ? Initial::kOperand : Initial::kFallback, {});
+}
+
+// Its two halves have derivatives, and rules for vmap.
+TwoTensors gradients_apart(const MessageGradientsCall& call) {
+  const Edges edges = edges_of(call, call.target);
+  return {edges.reduce(call.src, call.weight),
+          edges.dots(call.src, call.target, DotsForm::of(call.weight))};
 }
 
 Derivative derive_dots(const DotsCall& call, const Tensor& /*result*/) {
   return {"TileOpsMessageDotsBackward",
           {call.src, call.target},
-          DotsDerivative{edges_of(call, call.target), call.src, call.target, call.weight_rank,
-                         call.dtype}};
+          DotsDerivative{edges_of(call, call.target),
+                         call.src,
+                         call.target,
+                         {call.weight_rank, call.unit_axes, call.dtype}}};
 }
 
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(torch_tileops, m) {
   add_derivative(m, kScatterMessages, derive_messages);
+  add_derivative(m, kReduceMessages, [](const auto& call, const Tensor& /*result*/) {
+    return derive_messages_into(call);
+  });
+  add_derivative_in_place(m, kReduceMessagesInPlace,
+                          derive_messages_into<ReduceMessagesInPlaceCall>);
+  kMessageGradients.add(m, c10::DispatchKey::Autograd, [](auto keys, const auto& call) {
+    return has_differentiated_operand(call) ? gradients_apart(call)
+                                            : below_autograd(kMessageGradients, keys, call);
+  });
+  kMessageGradients.add(m, c10::DispatchKey::FuncTorchBatched,
+                        [](auto /*keys*/, const auto& call) { return gradients_apart(call); });
   add_derivative(m, kMessageDots, derive_dots);
 }
 

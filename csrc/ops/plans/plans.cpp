@@ -30,7 +30,7 @@ TwoTensors plan(DeviceKind kind, const PlanCall& call) {
   return {order, offsets};
 }
 
-std::tuple<Tensor, Tensor, Tensor> plan_from_offsets(DeviceKind kind, const FromOffsetsCall& call) {
+ThreeTensors plan_from_offsets(DeviceKind kind, const FromOffsetsCall& call) {
   const Tensor& given = call.offsets;
   const SymInt& length = call.length;
   TORCH_CHECK_VALUE(
@@ -51,15 +51,53 @@ std::tuple<Tensor, Tensor, Tensor> plan_from_offsets(DeviceKind kind, const From
   return {index, order, offsets};
 }
 
+// A plain index is grouped along its last axis.
+Shapes shaped_plan_shapes(const IndexRef& index, SymIntArrayRef dim_size) {
+  return index.is_tuple ? count_shapes(index, dim_size)
+                        : scatter_shapes(index.parts[0], index, -1, dim_size);
+}
+
+// Its rows have groups of their own, even where it only repeats one.
+Tensors with_own_rows(const IndexRef& index) {
+  return index.is_tuple ? index.parts.vec() : Tensors{index.parts[0].contiguous()};
+}
+
+ThreeTensors shaped_plan(DeviceKind kind, const ShapedPlanCall& call) {
+  const Shapes shapes = shaped_plan_shapes(call.index, call.dim_size);
+  const Tensor& like = call.index.parts[0];
+  const Tensor bins =
+      at::empty_symint(splice(call.dim_size, 0, 0, SymInt(0)), like.options().dtype(at::kByte));
+  double groups = call.index.groups(SymInt(1)).maybe_as_int().value_or(1);
+  for (const SymInt& size : call.dim_size) groups *= size.maybe_as_int().value_or(1);
+  TORCH_CHECK_VALUE(groups < 0x1p62, "index and dim_size must describe fewer than 2^62 groups");
+  const SymInt length = product(shapes.entries);
+  Tensor order = new_positions(like, length, length);
+  Tensor offsets = new_positions(like, call.index.groups(call.dim_size) + 1, length);
+  if (kind != DeviceKind::kMeta) {
+    const Tensors parts = with_own_rows(call.index);
+    Runner(kind, shapes, {parts, call.index.is_tuple}, call.out_of_range).group(order, offsets);
+  }
+  return {order, offsets, bins};
+}
+
+void check_groups(DeviceKind kind, const Shapes& shapes, const IndexRef& index) {
+  if (kind == DeviceKind::kMeta) return;
+  CallContext context(kind, index.parts[0].device());
+  const Tensors parts = with_own_rows(index);
+  const PlanCheck check = {{numbers_of(index.plan[0]), numbers_of(index.plan[1])},
+                           by_rows(describe(shapes, parts, {.keeps_order = true}))};
+  context.run_check([&] { return context.backend().check_plan(check, context); });
+}
+
 void check_plan(DeviceKind kind, const CheckPlanCall& call) {
   const std::array plan = {call.order, call.offsets};
-  const Shapes shapes =
-      plan_shapes({.parts = call.index, .plan = plan}, (call.offsets.sym_numel() - 1).max(0));
-  if (kind == DeviceKind::kMeta) return;
-  CallContext context(kind, call.index.device());
-  const PlanCheck check = {{numbers_of(call.order), numbers_of(call.offsets)},
-                           describe(shapes, call.index, {})};
-  context.run_check([&] { return context.backend().check_plan(check, context); });
+  const IndexRef index = {.parts = call.index, .plan = plan};
+  check_groups(kind, plan_shapes(index, (call.offsets.sym_numel() - 1).max(0)), index);
+}
+
+void check_shaped_plan(DeviceKind kind, const CheckShapedPlanCall& call) {
+  const Shapes shapes = shaped_plan_shapes(call.index, call.index.plan_bins());
+  if (!is_known_equal(product(shapes.entries), 0)) check_groups(kind, shapes, call.index);
 }
 
 }  // namespace
@@ -67,6 +105,8 @@ void check_plan(DeviceKind kind, const CheckPlanCall& call) {
 TORCH_LIBRARY_FRAGMENT(torch_tileops, m) {
   kPlan.add_kernel(m, plan);
   kPlanFromOffsets.add_kernel(m, plan_from_offsets);
+  kShapedPlan.add_kernel(m, shaped_plan);
+  kCheckShapedPlan.add_kernel(m, check_shaped_plan);
   kCheckPlan.add_kernel(m, check_plan);
 }
 
@@ -80,6 +120,17 @@ Plan plan(const at::Tensor& index, std::optional<int64_t> dim_size, const IndexO
   auto [order, offsets] = kPlan(arg::PlainIndex{index}, arg::Bins{size},
                                 arg::OutOfRange{parse<OutOfRange>(options.out_of_range)});
   return {index.clone(), std::move(order), std::move(offsets)};
+}
+
+Index planned(const Index& index, DimSize dim_size, const IndexOptions& options) {
+  using namespace ops;
+  Index result = index;
+  result.plan.clear();
+  for (Tensor& part : result.parts) part = part.clone();
+  auto [order, offsets, bins] =
+      call_with(kShapedPlan, result, options, arg::DimSize{sizes_for(index, dim_size)});
+  result.plan = {std::move(order), std::move(offsets), std::move(bins)};
+  return result;
 }
 
 Plan plan_from_offsets(const at::Tensor& offsets, int64_t length) {

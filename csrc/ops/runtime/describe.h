@@ -10,7 +10,9 @@ struct MessageOperands {
   TensorList source_index;
   Tensor weight;  // may be undefined
   TensorList gate;
-  bool is_transposed;
+  bool is_transposed = false;
+  Tensor constant = {};         // see Gate
+  Tensor rows = {}, dots = {};  // see WeightGradient
 };
 
 // Any of them may be absent. `values` and `result` are shaped like the entries, `target` like the

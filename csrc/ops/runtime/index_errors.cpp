@@ -10,6 +10,10 @@ namespace {
 
 thread_local int nesting = 0;
 
+bool concerns_bins(const BadIndex& bad) {
+  return bad.culprit == Culprit::kRange || bad.culprit == Culprit::kEdges;
+}
+
 std::string fault_of(const BadIndex& bad) {
   if (bad.culprit == Culprit::kPlan) {
     return "a plan is damaged: its order and offsets are not the grouping of its index";
@@ -18,9 +22,17 @@ std::string fault_of(const BadIndex& bad) {
     return c10::str("offsets must not decrease or leave 0..", bad.size, ", but holds ", bad.value,
                     " at position ", bad.position);
   }
-  const char* name = bad.culprit == Culprit::kSourceIndex ? "src_index" : "index";
+  const std::string of_part = bad.part >= 0 ? c10::str("[", bad.part, "]") : "";
+  if (bad.culprit == Culprit::kRange)
+    return c10::str("range", of_part, " must be finite, with its low end below its high end");
+  if (bad.culprit == Culprit::kEdges) {
+    return c10::str("the edges in bins", of_part, " must rise, but the one at position ",
+                    bad.position, " does not");
+  }
+  constexpr const char* kNames[] = {"index", "src_index", "a_index", "b_index"};  // by Culprit
+  const char* name = kNames[static_cast<int>(bad.culprit)];
   return c10::str(name, " ", bad.value, " at position ", bad.position,
-                  bad.part >= 0 ? c10::str(" of ", name, "[", bad.part, "]") : "",
+                  bad.part >= 0 ? c10::str(" of ", name, of_part) : "",
                   " is out of range for size ", bad.size);
 }
 
@@ -46,12 +58,15 @@ void wait_and_raise(const DeferringDevice& device) {
 
 std::string message_for(const BadIndex& bad_index, Origin origin) {
   if (origin == Origin::kThisCall) return fault_of(bad_index);
-  return fault_of(bad_index) +
-         ". This stems from an earlier call on the GPU, which left the element out; set "
+  return fault_of(bad_index) + ". This stems from an earlier call on the GPU" +
+         (concerns_bins(bad_index) ? "" : ", which left the element out") +
+         "; set "
          "TORCH_TILEOPS_SYNC=1 to have that call raise it";
 }
 
 void raise_if(const std::optional<BadIndex>& bad_index, Origin origin) {
+  TORCH_CHECK_VALUE(!bad_index || origin != Origin::kThisCall || !concerns_bins(*bad_index),
+                    fault_of(*bad_index));
   TORCH_CHECK_INDEX(!bad_index.has_value(), message_for(*bad_index, origin));
 }
 

@@ -13,8 +13,9 @@ namespace {
 
 const Tensor* if_defined(const Tensor& tensor) { return tensor.defined() ? &tensor : nullptr; }
 
-Groups groups_of(TensorList plan) {
-  return plan.empty() ? Groups{} : Groups{numbers_of(plan[0]), numbers_of(plan[1])};
+// A shaped plan of a plain index serves only the calls that reduce its last axis.
+bool can_use_plan(const Shapes& shapes, const IndexRef& index) {
+  return !index.is_shaped_plan() || shapes.is_tuple || shapes.dim + 1 == shapes.index_end;
 }
 
 void fill_as_empty(const Tensor& target, const Tensor& second, Reduction reduction) {
@@ -45,7 +46,8 @@ Runner::Runner(DeviceKind kind, const Shapes& shapes, const IndexRef& index,
       backend_(context_.backend()),
       shapes_(shapes),
       index_(index.parts),
-      groups_(groups_of(index.plan)),
+      plan_(can_use_plan(shapes, index) ? index.plan : TensorList()),
+      has_shaped_plan_(plan_.size() > 2),
       culprit_(culprit),
       must_check_(out_of_range == OutOfRange::kRaise && !index.is_plan()) {
   if (must_check_) context_.if_errors_are_synchronous([this] { check_index(); });
@@ -96,15 +98,20 @@ void Runner::run_scatter(const Tensor& values, const Tensor& target, Reduction r
   call.report_bad_index = must_check_;
   call.is_deterministic = reduction.is_deterministic;
   call.second = second.defined() ? second.mutable_data_ptr() : nullptr;
-  call.groups = groups_;
 
-  const Operands operands = {.values = if_defined(values),
-                             .target = &target,
-                             .splits_complex = target.is_complex(),
-                             .keeps_order = second.defined() && is_extreme(call.reduce),
-                             .messages = messages};
+  const Operands operands = {
+      .values = if_defined(values),
+      .target = &target,
+      .splits_complex = target.is_complex(),
+      .keeps_order = has_shaped_plan_ || (second.defined() && is_extreme(call.reduce)),
+      .messages = messages};
   if (messages != nullptr) call.messages = describe_messages(shapes_, operands);
   call.layout = describe(shapes_, index_, operands);
+  call.groups = groups_for(call.layout);
+  if (messages != nullptr && messages->rows.defined()) {
+    call.weight_gradient = {buffer_of(messages->rows), buffer_of(messages->dots),
+                            WeightGradient::columns_in(by_rows(call.layout))};
+  }
   conclude(backend_.scatter(call, context_));
 }
 
@@ -114,11 +121,12 @@ void Runner::gather(const Tensor& values, const Tensor& target, const at::Scalar
     values.fill_(fill_value);
     return check_index();
   }
+  const Layout layout = describe(
+      shapes_, index_, {.values = &values, .target = &target, .keeps_order = has_shaped_plan_});
   conclude(backend_.gather(
       {values.mutable_data_ptr(), target.const_data_ptr(), static_cast<int>(values.element_size()),
        bits_of(fill_value, values.scalar_type()), must_check_,
-       winners.defined() ? winners.const_data_ptr<int64_t>() : nullptr, groups_,
-       describe(shapes_, index_, {&values, &target})},
+       winners.defined() ? winners.const_data_ptr<int64_t>() : nullptr, groups_for(layout), layout},
       context_));
 }
 
@@ -127,11 +135,21 @@ void Runner::group(const Tensor& order, const Tensor& offsets) {
     offsets.zero_();
     return;
   }
-  conclude(backend_.group(describe(shapes_, index_, {}), {numbers_of(order), numbers_of(offsets)},
-                          must_check_, context_));
+  conclude(backend_.group(by_rows(describe(shapes_, index_, {.keeps_order = true})),
+                          {numbers_of(order), numbers_of(offsets)}, must_check_, context_));
+}
+
+Groups Runner::groups_for(const Layout& layout) const {
+  if (plan_.empty()) return {};
+  if (has_shaped_plan_) {  // Its index may have been broadcast.
+    const Layout rows = by_rows(layout);
+    if (row_count(rows) != plan_[0].numel() || group_count(rows) + 1 != plan_[1].numel()) return {};
+  }
+  return {numbers_of(plan_[0]), numbers_of(plan_[1])};
 }
 
 void Runner::conclude(const Outcome& outcome) {
+  wrote_weight_gradient_ = outcome.wrote_weight_gradient;
   context_.record(outcome);
   if (outcome.met_damaged_plan) context_.raise_if_found(damaged_plan());
   // A CPU kernel only knows that some index was bad. A second pass finds the first, and raises.

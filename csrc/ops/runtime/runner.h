@@ -37,16 +37,22 @@ class Runner {
               const Tensor& winners = {});
   void group(const Tensor& order, const Tensor& offsets);
 
+  bool wrote_weight_gradient() const { return wrote_weight_gradient_; }
+
  private:
   void run_scatter(const Tensor& values, const Tensor& target, Reduction reduction,
                    const Tensor& second, const MessageOperands* messages);
+  // Those of the plan, if the call has one and it groups this layout.
+  Groups groups_for(const Layout& layout) const;
   void conclude(const Outcome& outcome);
 
   CallContext context_;
   Backend& backend_;
   const Shapes& shapes_;
   TensorList index_;
-  Groups groups_;
+  TensorList plan_;
+  bool has_shaped_plan_;
+  bool wrote_weight_gradient_ = false;
   Culprit culprit_;
   bool must_check_;  // Whether a bad index is an error that nothing has looked for yet.
 };

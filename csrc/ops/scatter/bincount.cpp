@@ -17,10 +17,9 @@ Tensor bincount(DeviceKind kind, const BincountCall& call) {
 
 // bincount's schema has no plan. What a plan has left out is no error.
 Tensor count_plan(const CountPlanCall& call) {
-  TORCH_CHECK_VALUE(call.index.plan.size() == 2, "plan must be [order, offsets]");
-  const SymInt bins = call.index.plan[1].sym_numel() - 1;
-  TORCH_CHECK_VALUE(expect_equal(call.dim_size, bins), "dim_size must be the plan's, ", bins,
-                    ", but is ", c10::Join(", ", call.dim_size));
+  const Shape bins = call.index.plan_bins();
+  TORCH_CHECK_VALUE(expect_equal(call.dim_size, bins), "dim_size must be the plan's, ",
+                    c10::Join(", ", bins), ", but is ", c10::Join(", ", call.dim_size));
   return kBincount(arg::Index{call.index}, arg::DimSize{call.dim_size}, arg::kSkip);
 }
 

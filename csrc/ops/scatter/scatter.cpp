@@ -2,6 +2,7 @@
 #include <ATen/ops/empty.h>
 
 #include "ops/declarations/public_calls.h"
+#include "ops/messages/operands.h"
 #include "ops/scatter/derivative.h"
 #include "ops/scatter/reduce_into.h"
 
@@ -56,14 +57,10 @@ at::Tensor scatter(const at::Tensor& src, const Index& index, int64_t dim, DimSi
   };
   if (!options.src_index && !options.weight) return call(kScatter, arg::Src{src});
 
-  const auto own_slices = [&] {
-    const Tensor steps =
-        kOwnSlices(arg::Sources{src}, arg::PlainIndex{index.parts.at(0)}, arg::Dim{dim});
-    return Index(Plan{steps.slice(0, 0, -1), steps.slice(0, 0, -1), steps});
-  };
-  const Index sources = options.src_index ? *options.src_index : own_slices();
+  const Index sources =
+      options.src_index ? *options.src_index : own_slices_of(src, index.parts.at(0), dim);
   return call(kScatterMessages, arg::Sources{src}, arg::SrcIndex{ref_to(sources)},
-              arg::Weight{options.weight.value_or(Tensor())});
+              arg::Weight{per_edge(options.weight, index)});
 }
 
 }  // namespace torch_tileops

@@ -2,6 +2,7 @@
 #include <ATen/ops/empty.h>
 
 #include "ops/declarations/public_calls.h"
+#include "ops/messages/operands.h"
 #include "ops/runtime/in_place.h"
 #include "ops/scatter/derivative.h"
 #include "ops/scatter/reduce_into.h"
@@ -58,11 +59,28 @@ void plain_in_place(const PlainInPlaceCall& call) {
                         arg::Src{call.src}, arg::Reduce{call.reduce});
 }
 
-auto call_reduce_into(const auto& op, auto input, int64_t dim, const Index& index,
-                      const Tensor& src, std::string_view reduce, bool include_self,
-                      const IndexOptions& options) {
-  return call_with(op, index, options, std::move(input), arg::Dim{dim}, arg::Src{src},
-                   arg::Reduce{parse<Reduce>(reduce)}, arg::IncludeSelf{include_self});
+Tensor for_entries(const ForEntriesCall& call) {
+  if (is_idle(call)) return call.src.expand_symint(call.index.parts[0].sym_sizes());
+  check_index(call.index);
+  return call.src.expand_symint(gather_shapes(call.input, call.index, call.dim).entries);
+}
+
+auto call_reduce_into(const auto& op, const auto& on_messages, auto input, int64_t dim,
+                      const Index& index, Tensor src, std::string_view reduce, bool include_self,
+                      const ReduceOptions& options) {
+  const auto call = [&](const auto& chosen, auto... operands) {
+    return call_with(chosen, index, options, input, arg::Dim{dim},
+                     arg::Reduce{parse<Reduce>(reduce)}, arg::IncludeSelf{include_self},
+                     operands...);
+  };
+  if (src.dim() == 0 && !options.src_index)
+    src = kForEntries(arg::Input{input.input}, arg::Dim{dim}, arg::Index{ref_to(index)},
+                      arg::Src{src});
+  if (!options.src_index && !options.weight) return call(op, arg::Src{src});
+  const Index sources =
+      options.src_index ? *options.src_index : own_slices_of(src, index.parts.at(0), dim);
+  return call(on_messages, arg::Sources{src}, arg::SrcIndex{ref_to(sources)},
+              arg::Weight{per_edge(options.weight, index)});
 }
 
 }  // namespace
@@ -75,6 +93,7 @@ TORCH_LIBRARY_FRAGMENT(torch_tileops, m) {
   kScatterReduceInPlace.add_kernel(m, scatter_reduce_in_place);
   add_derivative_in_place(m, kScatterReduceInPlace,
                           derive_scatter_reduce<ScatterReduceInPlaceCall>);
+  kForEntries.add_shortcut(m, for_entries, /*reads_sizes=*/true);
   kPlainInPlace.add_shortcut(m, plain_in_place);
 }
 
@@ -84,16 +103,17 @@ namespace torch_tileops {
 
 at::Tensor scatter_reduce(const at::Tensor& input, int64_t dim, const Index& index,
                           const at::Tensor& src, std::string_view reduce, bool include_self,
-                          const IndexOptions& options) {
-  return ops::call_reduce_into(ops::kScatterReduce, ops::arg::Input{input}, dim, index, src, reduce,
-                               include_self, options);
+                          const ReduceOptions& options) {
+  return ops::call_reduce_into(ops::kScatterReduce, ops::kReduceMessages, ops::arg::Input{input},
+                               dim, index, src, reduce, include_self, options);
 }
 
 at::Tensor& scatter_reduce_(at::Tensor& input, int64_t dim, const Index& index,
                             const at::Tensor& src, std::string_view reduce, bool include_self,
-                            const IndexOptions& options) {
-  ops::call_reduce_into(ops::kScatterReduceInPlace, ops::arg::WrittenInput{input}, dim, index, src,
-                        reduce, include_self, options);
+                            const ReduceOptions& options) {
+  ops::call_reduce_into(ops::kScatterReduceInPlace, ops::kReduceMessagesInPlace,
+                        ops::arg::WrittenInput{input}, dim, index, src, reduce, include_self,
+                        options);
   return input;
 }
 

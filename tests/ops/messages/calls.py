@@ -15,6 +15,8 @@ FORMS = {
     "middle": ((2, 6, 3, 2), -3, 1, (3,)),
     "last": ((3, 6), 1, 1, ()),
     "pairs": ((2, 3, 4, 4), 1, 2, ()),
+    "channels": ((6, 2, 4), 0, 1, (1, 4)),
+    "unit_column": ((6, 2, 4), 0, 1, (2, 1)),
     "no_weight": ((6, 4), 0, 1, None),
     "own_slices": ((None, 2, 4), 0, 0, (2,)),
 }
@@ -30,7 +32,8 @@ def make(form, device, edges, dtype=torch.float64):
     return src, index, dim, (sources if parts > 1 else sources[0]) if parts else None, weight
 
 
-def stored(src, index, dim, sources, weight, reduce, dtype=None):
+def messages_of(src, index, dim, sources, weight):
+    """The messages, and an index that leaves out those with a bad source."""
     dim %= src.dim()
     wide = torch.float64 if src.is_floating_point() else src.dtype
     messages, index = src.to(wide), index.cpu()
@@ -42,7 +45,12 @@ def stored(src, index, dim, sources, weight, reduce, dtype=None):
     if weight is not None:
         trailing = messages.dim() - dim - weight.dim()
         messages = messages.cpu() * weight.cpu().double()[(..., *[None] * trailing)]
-    return reference.scatter(messages, index, dim, 5, reduce, 1).to(dtype or src.dtype)
+    return messages, index
+
+
+def stored(src, index, dim, sources, weight, reduce, dtype=None):
+    messages, index = messages_of(src, index, dim, sources, weight)
+    return reference.scatter(messages, index, dim % src.dim(), 5, reduce, 1).to(dtype or src.dtype)
 
 
 def fused(src, index, dim, sources, weight, reduce, **options):

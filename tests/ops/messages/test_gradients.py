@@ -5,10 +5,12 @@ import math
 import pytest
 import torch
 
+from benchmarks.timing import workspace_bytes
 from tests.ops.messages.calls import FORMS, fused, make
 from tests.support import reference
 from tests.support.derivatives import check_derivatives
 from tests.support.reference import assert_matches, short_name
+from tests.support.strategies import forced
 from torch_tileops import plan, scatter
 
 pytestmark = pytest.mark.sanitized
@@ -63,6 +65,77 @@ def test_gradients_of_wide_rows(device, width, dtype):
     expected = reference.scatter(upstream[index] * weight[:, None], sources, 0, 6)
     assert_matches(found[0], expected.to(dtype))
     assert_matches(found[1], (src[sources] * upstream[index]).sum(1).to(dtype))
+
+
+# The shape of a row, and the axes of a weight after its first.
+WEIGHED_ROWS = [
+    ((2,), ()),
+    ((7,), ()),
+    ((80,), ()),
+    ((48,), ()),
+    ((2560,), ()),
+    ((4, 16), (4,)),
+    ((3, 10), (3,)),
+    ((24,), (24,)),
+    ((5,), (5,)),
+    ((2, 8), (1, 8)),
+]
+
+
+@pytest.mark.without_simd
+@pytest.mark.parametrize("wanted", ["both", "src", "weight"])
+@pytest.mark.parametrize(
+    ("reduce", "dtype", "sources", "strategy"),
+    [
+        ("sum", torch.float32, 6, None),
+        ("sum", torch.bfloat16, 6, "slabs"),
+        ("sum", torch.float32, 9000, None),
+        ("mean", torch.float16, 40, None),
+        ("amax", torch.float32, 6, "slabs"),
+        ("amin", torch.bfloat16, 40, None),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(("row", "heads"), WEIGHED_ROWS, ids=str)
+def test_both_gradients(
+    device, guarded_memory, row, heads, reduce, dtype, sources, strategy, wanted
+):
+    """Few sources give long groups, and many give sparse ones. Small integers give many ties."""
+    edges, sources = (140, min(sources, 1200)) if row == (2560,) else (900, sources)
+    src, weight = (
+        torch.randint(-3, 4, shape).double() for shape in ((sources, *row), (edges, *heads))
+    )
+    src_index, index = torch.randint(-1, sources, (edges,)), torch.randint(-1, 5, (edges,))
+    upstream = torch.randint(1, 3, (5, *row)).double()
+
+    is_kept = (src_index >= 0) & (index >= 0)
+    operands = [src.requires_grad_(), weight.requires_grad_()]
+    factors = weight[is_kept][(..., *[None] * (len(row) - len(heads)))]
+    messages = src[src_index[is_kept]] * factors
+    bins = torch.stack([getattr(messages[index[is_kept] == n], reduce)(0) for n in range(5)])
+    expected = torch.autograd.grad(bins, operands, upstream)
+
+    operands = src.detach().to(device, dtype), weight.detach().float().to(device)
+    chosen = {"both": [0, 1], "src": [0], "weight": [1]}[wanted]
+    leaves = [operands[number].requires_grad_() for number in chosen]
+    with forced(strategy):
+        result = fused(operands[0], index.to(device), 0, src_index.to(device), operands[1], reduce)
+        found = torch.autograd.grad(result, leaves, upstream.to(result))
+    for number, gradient in zip(chosen, found, strict=True):
+        rtol = 1e-4 if gradient.dtype == torch.float32 else 1e-2
+        torch.testing.assert_close(gradient.cpu().double(), expected[number], rtol=rtol, atol=1e-4)
+
+
+def test_a_backward_pass_stores_no_row_per_edge(device):
+    src, weight = torch.rand(50, 4, 64, device=device), torch.rand(4000, 4, device=device)
+    operands = src.requires_grad_(), weight.requires_grad_()
+    sources, index = torch.randint(50, (2, 4000), device=device)
+
+    def step():
+        result = scatter(src, index, 0, 50, "amax", src_index=sources, weight=weight)
+        return torch.autograd.grad(result.relu_(), operands, src)[1]
+
+    assert workspace_bytes(step, device) < 4000 * src[0].nbytes / 4
 
 
 def test_ties_split_evenly_and_losers_get_nothing(device):

@@ -7,6 +7,7 @@ import torch
 
 from tests.ops.messages.calls import FORMS, fused, make, stored
 from tests.support import reference
+from tests.support.derivatives import check_derivatives
 from tests.support.reference import assert_matches, short_name
 from tests.support.strategies import forced
 from torch_tileops import plan, scatter, synchronize
@@ -46,6 +47,19 @@ def test_a_wider_result_and_a_strided_source(device):
     src, *rest = make("rows", device, 200, torch.bfloat16)
     arguments = src.T.contiguous().T, *rest, "sum"
     assert_matches(fused(*arguments, dtype=torch.float32), stored(*arguments, torch.float32))
+
+
+@pytest.mark.parametrize("shape", [None, (), (1,), (1, 2), (1, 1, 4)], ids=str)
+def test_one_weight_for_all_edges(device, shape):
+    src, index, dim, sources, _ = make("heads", device, 50)
+    weight = 0.1 if shape is None else torch.rand(shape, dtype=torch.float64, device=device)
+    spread = torch.as_tensor(weight, dtype=torch.float64).expand(50, *(shape or ())[1:])
+    expected = stored(src, index, dim, sources, spread, "sum")
+    assert_matches(fused(src, index, dim, sources, weight, "sum"), expected)
+    if shape is not None:
+        check_derivatives(
+            lambda w: fused(src, index, dim, sources, w, "amax"), weight.requires_grad_()
+        )
 
 
 def test_a_source_with_no_rows(device):
@@ -94,9 +108,9 @@ REFUSALS = [
     ({"src_index": [0, 1]}, TypeError, "src_index[0] must be a tensor"),
     ({"src_index": (EDGES,) * 4}, ValueError, "needs 4 axes of src"),
     ({"weight": torch.ones(4, 4)}, ValueError, "weight must have the first axes of [4, 2, 4]"),
-    ({"weight": torch.ones(())}, ValueError, "but has shape []"),
+    ({"weight": torch.ones(2)}, ValueError, "or 1 for any of them, but has shape [2]"),
     ({"weight": EDGES}, TypeError, "weight must be a float tensor"),
-    ({"weight": 2.0}, TypeError, "weight must be a tensor"),
+    ({"weight": "2"}, TypeError, "weight must be a tensor or a number"),
     ({"weight": torch.ones(4), "src": SRC.int()}, TypeError, "weight needs a float src"),
     ({"weight": torch.ones(4), "src_index": None}, ValueError, "index must have shape [3]"),
     ({"weight": torch.ones(4, device="meta")}, ValueError, "weight must be on the device of src"),

@@ -20,7 +20,8 @@ constexpr int64_t kBatchesPerWorker = 64;
 constexpr int64_t kMinBatchElements = 32768;
 
 template <class Collector>
-bool reduce_tasks(const Collector& collector, const Scatter& call, Context& context) {
+bool reduce_tasks(const Collector& collector, const Scatter& call, double* dots, Context& context) {
+  using Value = typename Collector::Value;
   using State = typename Collector::State;
   const Layout& layout = call.layout;
   const Ladder ladder(row_count(layout), kRowShift, kChunkShift);
@@ -32,8 +33,8 @@ bool reduce_tasks(const Collector& collector, const Scatter& call, Context& cont
   const int workers = workers_for(elements, context);
   const int64_t batches =
       workers * std::clamp<int64_t>(elements / workers / kMinBatchElements, 1, kBatchesPerWorker);
-  const auto* messages =
-      call.messages.exist() ? list_messages<typename Collector::Value>(call, context) : nullptr;
+  const GroupedMessages<Value> messages = {
+      call.messages.exist() ? list_messages<Value>(call, context) : nullptr, dots};
   std::atomic<bool> met_damage = false;
   for (int level = 1; level <= ladder.levels() + 1; ++level) {
     const int64_t tasks =
@@ -54,12 +55,11 @@ bool reduce_tasks(const Collector& collector, const Scatter& call, Context& cont
   return met_damage;
 }
 
-void clear_target(const Scatter& call, Context& context) {
-  const int64_t bytes = call.layout.cells() * width_of(call.target.type);
-  const int workers = workers_for(call.layout.cells(), context);
+void clear(const Buffer& buffer, int64_t count, Context& context) {
+  const int workers = workers_for(count, context);
   context.parallel(workers, [&](int number) {
-    const Range own = share(bytes, workers, number);
-    std::fill_n(call.target.as<char>() + own.begin, own.size(), 0);
+    const Range own = share(count * width_of(buffer.type), workers, number);
+    std::fill_n(buffer.as<char>() + own.begin, own.size(), 0);
   });
 }
 
@@ -71,15 +71,25 @@ Outcome reduce_groups(Scatter call, Context& context) {
   Outcome outcome = {"grouped"};
   if (is_sparse) {
     outcome = group_sparsely(layout, call.groups, context);
-    if (call.initial == Initial::kNothing) clear_target(call, context);
+    if (call.initial == Initial::kNothing) clear(call.target, layout.cells(), context);
   } else if (!call.groups.exist()) {
     const int64_t rows = row_count(layout);
     call.groups = {context.allocate_numbers(rows, rows),
                    context.allocate_numbers(group_count(layout) + 1, rows)};
     outcome = group(layout, call.groups, context);
   }
-  outcome.met_damaged_plan =
-      with_collector(call, [&](auto collector) { return reduce_tasks(collector, call, context); });
+
+  const WeightGradient& gradient = call.weight_gradient;
+  const int64_t weights = gradient.is_wanted() ? layout.entries() / gradient.columns : 0;
+  double* dots = gradient.columns > 1 ? context.allocate<double>(weights) : nullptr;
+  if (weights > 0)
+    clear(dots != nullptr ? Buffer{dots, DType::kFloat64} : gradient.result, weights, context);
+  outcome.met_damaged_plan = with_collector(
+      call, [&](auto collector) { return reduce_tasks(collector, call, dots, context); });
+  for (int64_t first = 0; dots != nullptr && first < weights; first += kMaxPiece)
+    write_row(dots + first, gradient.result, first, 1,
+              static_cast<int>(std::min<int64_t>(weights - first, kMaxPiece)));
+  outcome.wrote_weight_gradient = gradient.is_wanted();
   return outcome;
 }
 

@@ -10,6 +10,12 @@ namespace torch_tileops::cpu {
 inline constexpr int kRowsAtOnce = 4;
 
 template <class Value>
+struct GroupedMessages {
+  const ListedMessage<Value>* list = nullptr;
+  double* dots = nullptr;  // The sums of a WeightGradient, unless each column has a weight.
+};
+
+template <class Value>
 struct FoundRow {
   int64_t offset;  // in the values
   int64_t step;
@@ -32,14 +38,15 @@ TILEOPS_SHARED inline int64_t target_ahead(const Scatter& call, int64_t ordinal)
 template <class Value>
 class RowFinder {
  public:
-  RowFinder(const Scatter& call, const ListedMessage<Value>* messages)
+  RowFinder(const Scatter& call, const GroupedMessages<Value>& messages)
       : call_(call),
         layout_(call.layout),
-        messages_(messages),
+        messages_(messages.list),
+        dots_(messages.dots),
         stride_(layout_.step_axis().stride[kValues]),
         has_one_stride_(layout_.walk.rank() == 1),
         weighing_(weighing_of(call)),
-        prefetches_(messages != nullptr ||
+        prefetches_(messages.list != nullptr ||
                     call.layout.entries() * width_of(call.values.type) > kCachedBytes) {}
 
   bool met_damage() const { return met_damage_; }
@@ -53,6 +60,7 @@ class RowFinder {
     origin_ = layout_.column_offset(kValues, column_);
     target_offset_ =
         layout_.column_offset(kTarget, column_) + layout_.target_offset(group.remainder);
+    own_ = nullptr;
   }
 
   // Calls visit(FoundRow) for each row that counts.
@@ -72,19 +80,21 @@ class RowFinder {
       const int64_t step = step_at(ordinal);
       if (!in_bounds(step, layout_.length())) met_damage_ = true;
       const int64_t offset = row_offset(ordinal);
-      if (offset != kNoBin)
-        visit(FoundRow<Value>{origin_ + offset, step, factor_at(ordinal, step)});
+      if (offset == kNoBin) continue;
+      const FoundRow<Value> row = {origin_ + offset, step, factor_at(ordinal, step)};
+      if constexpr (std::is_floating_point_v<Value>) {
+        if (call_.weight_gradient.is_wanted()) take_dot(row);
+      }
+      visit(row);
     }
   }
 
   // The row as dense values, in `scratch` if they must be converted or weighed one by one.
-  const Value* read(FoundRow<Value> row, Value* scratch) const {
-    const Value* elements =
-        read_row(call_.values, row.offset, piece_.stride[kValues], piece_.width, scratch);
+  const Value* read(FoundRow<Value> row, Value* scratch) {
     if constexpr (std::is_floating_point_v<Value>) {
-      if (weighing_ == Weighing::kByElement) return weigh(row, elements, scratch);
+      if (weighing_ == Weighing::kByElement) return weigh(row, scratch);
     }
-    return elements;
+    return read_row(call_.values, row.offset, piece_.stride[kValues], piece_.width, scratch);
   }
 
  private:
@@ -116,26 +126,47 @@ class RowFinder {
                                                       step * layout_.step_axis().stride[kWeight]);
   }
 
-  TILEOPS_SHARED const Value* weigh(FoundRow<Value> row, const Value* elements,
-                                    Value* weighed) const {
-    const Messages& messages = call_.messages;
-    const int64_t in_weight = layout_.offset(kWeight, {column_.outer, row.step, column_.inner});
-    const int64_t stride = piece_.stride[kWeight];
-    Value weight = 1;
-    for (int i = 0; i < piece_.width; ++i) {
-      if (messages.weight.data != nullptr && (i == 0 || stride != 0))
-        weight = messages.weight.load<Value>(in_weight + i * stride);
-      const bool is_out =
-          messages.gate.exists() &&
-          !is_admitted<Value>(messages.gate, piece_, {row.offset, target_offset_, in_weight}, i);
-      weighed[i] = is_out ? 0 : elements[i] * weight;
+  PieceOffsets offsets_of(FoundRow<Value> row) const {
+    return {row.offset, target_offset_,
+            layout_.offset(kWeight, {column_.outer, row.step, column_.inner})};
+  }
+
+  const Value* read_message(FoundRow<Value> row, Value* scratch) const {
+    const Buffer& constant = call_.messages.gate.constant;
+    if (constant.data == nullptr)
+      return read_row(call_.values, row.offset, piece_.stride[kValues], piece_.width, scratch);
+    std::fill_n(scratch, piece_.width, *constant.as<const Value>());
+    return scratch;
+  }
+
+  TILEOPS_SHARED const Value* weigh(FoundRow<Value> row, Value* weighed) {
+    const PieceOffsets at = offsets_of(row);
+    return products_.multiply(call_.messages.gate, piece_, at, read_message(row, weighed),
+                              products_.weights(call_.messages.weight, piece_, at, factors_),
+                              weighed);
+  }
+
+  // One task has all pieces of a row, so no other thread adds to its dot products.
+  TILEOPS_SHARED void take_dot(FoundRow<Value> row) {
+    const WeightGradient& gradient = call_.weight_gradient;
+    const Gate& gate = call_.messages.gate;
+    if (own_ == nullptr)
+      own_ = read_row(gradient.rows, target_offset_, piece_.stride[kTarget], piece_.width,
+                      own_scratch_);
+    const PieceOffsets at = offsets_of(row);
+    const Value* message = read_message(row, factors_);
+    if (dots_ != nullptr) {
+      dots_[at.weight] += products_.dot(gate, piece_, at, message, own_);
+    } else {
+      write_row(products_.multiply(gate, piece_, at, message, own_, factors_), gradient.result,
+                at.weight, 1, piece_.width);
     }
-    return weighed;
   }
 
   const Scatter& call_;
   const Layout& layout_;
   const ListedMessage<Value>* messages_;
+  double* dots_;
   int64_t stride_;
   bool has_one_stride_;
   Weighing weighing_;
@@ -144,6 +175,9 @@ class RowFinder {
   RowPiece piece_ = {};
   Point column_ = {};
   int64_t origin_ = 0, target_offset_ = 0;
+  const Value* own_ = nullptr;  // The piece of the WeightGradient's row, once it is read.
+  PieceProducts<Value> products_;
+  Value own_scratch_[kMaxPiece], factors_[kMaxPiece];
 };
 
 }  // namespace torch_tileops::cpu

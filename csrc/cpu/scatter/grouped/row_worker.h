@@ -13,7 +13,7 @@ class RowWorker {
   using State = typename Collector::State;
 
   RowWorker(const Scatter& call, const Collector& collector, const Ladder& ladder,
-            const Chunks<State>& chunks, const ListedMessage<Value>* messages)
+            const Chunks<State>& chunks, const GroupedMessages<Value>& messages)
       : call_(call),
         layout_(call.layout),
         collector_(collector),

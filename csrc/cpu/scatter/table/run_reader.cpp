@@ -16,6 +16,7 @@ void RunReader::for_each_run(const Job& job, Range steps,
     bool has_looked_ahead = false;
     for (int64_t column = 0; column < job.columns.size(); ++column) {
       const Run run = {shape_.point(job, step, column), count};
+      read.first_step = step;
       read.first_cell = column * shape_.column_cells();
       read.values = {layout_.offset(kValues, run.first), count, layout_.step_axis().stride[kValues],
                      width, shape_.all.row_stride(kValues)};

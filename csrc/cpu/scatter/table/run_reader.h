@@ -19,6 +19,7 @@ struct Lookahead {
 // A run of one column, as the inner loops take it.
 struct ReadRun {
   int64_t first_cell;  // of its column in the table
+  int64_t first_step;
   ValueRows values;
   // If rows are scalars and all indices are in range, this is the index itself. Otherwise it is
   // decoded, to 4 bytes.

@@ -40,7 +40,7 @@ class TableWorker {
     }
     const bool is_wide = shape_.width > kMaxNarrowWidth;
     const bool is_in_place = are_cells && (is_wide ? rows.row_stride == 1 : rows.is_dense());
-    const Cell* cells = is_in_place ? call_.values.as<const Cell>() + rows.offset : staged(rows);
+    const Cell* cells = is_in_place ? call_.values.as<const Cell>() + rows.offset : staged(run);
     if (shape_.width == 1) return add_scalars(run, cells, table);
     const auto* local_bins = static_cast<const uint32_t*>(run.local_bins);
     if (is_wide) {
@@ -71,9 +71,16 @@ class TableWorker {
   }
 
   // Values that are broadcast over the columns are encoded once per run.
-  const Cell* staged(const ValueRows& rows) {
-    if (rows.offset != staged_offset_ || rows.count != staged_count_)
+  const Cell* staged(const ReadRun& run) {
+    const ValueRows& rows = run.values;
+    if constexpr (kLocates<Reducer>) {  // only of scalars
+      uint32_t keys[kMaxRun];
+      encode_values(call_.values, rows, reducer_.keys, keys);
+      for (int i = 0; i < rows.count; ++i)
+        cells_[i] = Reducer::locate(keys[i], static_cast<uint32_t>(run.first_step + i));
+    } else if (rows.offset != staged_offset_ || rows.count != staged_count_) {
       encode_values(call_.values, rows, reducer_, cells_);
+    }
     staged_offset_ = rows.offset;
     staged_count_ = rows.count;
     return cells_;
@@ -127,9 +134,9 @@ bool scatter_with(Reducer reducer, const Scatter& call, const TableShape& shape,
 
 Outcome reduce_in_tables(const Scatter& call, Context& context) {
   const TableShape shape(call.layout, context);
-  return {shape.name(call.layout), with_reducer(call, [&](auto reducer) {
-            return scatter_with(reducer, call, shape, context);
-          })};
+  const auto reduce = [&](auto reducer) { return scatter_with(reducer, call, shape, context); };
+  return {shape.name(call.layout),
+          call.second != nullptr ? with_located_extreme(call, reduce) : with_reducer(call, reduce)};
 }
 
 }  // namespace torch_tileops::cpu

@@ -75,9 +75,15 @@ class TableWriter {
       if (joins_bins) {
         taken = std::min(bins.end - bin, last.size.value() - last.size.divide(bin).remainder);
       }
-      write_line(cells + (bin - bins.begin) * shape_.width, taken * width,
-                 {origin + layout_.target_offset(bin), stride},
-                 {counts + bin * call_.count_stride, is_scalar ? call_.count_stride : 0});
+      const Total* line = cells + (bin - bins.begin) * shape_.width;
+      const int64_t offset = origin + layout_.target_offset(bin);
+      if constexpr (kLocates<Wide>) {
+        for (int64_t i = 0; i < taken * width; ++i)
+          wide_.write(line[i], call_.initial, call_.target, offset + i * stride);
+      } else {
+        write_line(line, taken * width, {offset, stride},
+                   {counts + bin * call_.count_stride, is_scalar ? call_.count_stride : 0});
+      }
     }
   }
 

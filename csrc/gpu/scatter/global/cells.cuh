@@ -27,7 +27,7 @@ template <class Reducer>
 TILEOPS_DEVICE int64_t finish_packs(Portion portion, const Scatter& call, Reducer reducer,
                                     const GlobalShape& shape, const typename Reducer::Cell* cells) {
   using Cell = typename Reducer::Cell;
-  if constexpr (std::is_floating_point_v<typename Reducer::Value>) {
+  if constexpr (std::is_floating_point_v<typename Reducer::Value> && !kLocates<Reducer>) {
     const int64_t packs = shape.finishes_packs ? call.layout.cells() / kValuePack : 0;
     const auto result = [&](Cell total) {
       return total == Reducer::identity() ? 0 : static_cast<float>(reducer.decode(total));

@@ -80,7 +80,11 @@ TILEOPS_DEVICE void add_entries(Portion portion, const Scatter& call, Reducer re
                             static_cast<Step>(layout.cell_of(column, 0)));
       destinations[i] =
           has_bin[i] && steps.exists[i] && item < items ? destination : Step{kLost<Step>};
-      entries[i][0] = reducer.encode(call.values.data == nullptr ? 1 : values[i][0]);
+      if constexpr (kLocates<Reducer>) {
+        entries[i][0] = reducer.locate(reducer.keys.encode(values[i][0]), steps.at[i]);
+      } else {
+        entries[i][0] = reducer.encode(call.values.data == nullptr ? 1 : values[i][0]);
+      }
     }
     // Consecutive entries of one bin are combined in registers.
     TILEOPS_UNROLL
@@ -128,6 +132,11 @@ void launch_global(Reducer reducer, const Scatter& call, const GlobalShape& shap
 }  // namespace
 
 void reduce_in_global_memory(const Scatter& call, const GlobalShape& shape, Context& context) {
+  if (call.second != nullptr) {
+    return with_located_extreme(call, [&](auto reducer) {
+      launch_global<uint32_t, kEntriesInFlight>(reducer, call, shape, context);
+    });
+  }
   with_reducer(call, [&](auto reducer) {
     using Reducer = decltype(reducer);
     if constexpr (!std::is_same_v<Reducer, Product<typename Reducer::Value>>) {  // never chosen

@@ -17,7 +17,8 @@ CellsShape fit_cells(const Scatter& call, int cell_bytes, int64_t atomics_per_ro
   const int target_bytes = width_of(call.target.type);
   CellsShape shape = {};
   shape.is_flat = layout.has_flat_target();
-  const bool is_new_and_flat = call.initial == Initial::kNothing && shape.is_flat;
+  const bool is_new_and_flat =
+      call.initial == Initial::kNothing && shape.is_flat && call.second == nullptr;
   shape.is_direct = is_new_and_flat && cell_bytes == target_bytes;
   shape.finishes_packs =
       is_new_and_flat && !call.needs_counts() && accumulates_in_float32(call.target.type);
@@ -32,7 +33,9 @@ std::optional<GlobalShape> fit_global(const Scatter& call, const DeviceLimits& l
   const bool fits_32_bits = layout.fits_32_bits() && !Numbers::need_64_bits(layout.cells());
   const bool is_wide = !fits_32_bits || width_of(call.target.type) == 8 || sums_floats(call) ||
                        call.reduce == Reduce::kMean;
-  const int cell_bytes = needs_64_bits(call) || (is_wide && !is_extreme(call.reduce)) ? 8 : 4;
+  const int cell_bytes =
+      needs_64_bits(call) || call.second != nullptr || (is_wide && !is_extreme(call.reduce)) ? 8
+                                                                                             : 4;
   const CellsShape cells = fit_cells(call, cell_bytes, layout.inner.size.value());
   const bool takes_planes_in_turn =
       layout.outer.rank() > 0 && real(layout.cells()) * cell_bytes > limits.cached_bytes();

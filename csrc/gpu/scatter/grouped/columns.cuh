@@ -1,8 +1,9 @@
 // A thread's share of a grouped reduction: a few neighbouring columns of one task, in registers.
 #pragma once
 
+#include "gpu/runtime/api.h"
 #include "gpu/scatter/finish/pack_end.cuh"
-#include "gpu/scatter/grouped/row_list.cuh"
+#include "gpu/scatter/grouped/row_list.h"
 
 namespace torch_tileops::gpu {
 
@@ -99,16 +100,12 @@ class Columns {
     Outputs(call_).write(collector_, target_offset(), states_, count_);
   }
 
- private:
-  using States = Tile<State, kPack>;
-
-  TILEOPS_DEVICE bool is_matrix() const { return sizeof(Number) == 4 && list_.is_matrix; }
-
-  // Worked out anew for each use, as the hot loop needs every register.
-  TILEOPS_DEVICE Divisor::Result split_group() const {
-    return layout_.outer.rank() == 0 ? Divisor::Result{0, static_cast<int64_t>(group_)}
-                                     : layout_.bins.divide(group_);
+  TILEOPS_DEVICE void add_counted(const Tile<Value, kPack>& message) {
+    add(message, 0);
+    ++count_;
   }
+
+  // These are worked out anew for each use, as the hot loop needs every register.
   TILEOPS_DEVICE Point column() const {
     return {split_group().quotient, 0, static_cast<int64_t>(first_column_)};
   }
@@ -116,6 +113,16 @@ class Columns {
     if (is_matrix()) return group_ * layout_.parts[0].target_stride + first_column_;
     return layout_.column_offset(kTarget, column()) +
            layout_.target_offset(split_group().remainder);
+  }
+
+ private:
+  using States = Tile<State, kPack>;
+
+  TILEOPS_DEVICE bool is_matrix() const { return sizeof(Number) == 4 && list_.is_matrix; }
+
+  TILEOPS_DEVICE Divisor::Result split_group() const {
+    return layout_.outer.rank() == 0 ? Divisor::Result{0, static_cast<int64_t>(group_)}
+                                     : layout_.bins.divide(group_);
   }
   TILEOPS_DEVICE State* states_of(const Chunks<State>& chunks, int64_t chunk) const {
     return chunks.states + chunk * layout_.inner.size.value() + first_column_;
@@ -186,7 +193,9 @@ class Columns {
       if (source == kNoBin) continue;
       ++count_;
       const int64_t offset = layout_.offset(kValues, point) + source;
-      Value value = call_.values.load<Value>(offset);
+      const bool is_constant = kMayWeigh && messages.gate.constant.data != nullptr;
+      Value value = (is_constant ? messages.gate.constant : call_.values)
+                        .template load<Value>(is_constant ? 0 : offset);
       if constexpr (kMayWeigh) {
         const int64_t weight = layout_.offset(kWeight, point);
         if (messages.weight.data != nullptr) value *= messages.weight.load<Value>(weight);

@@ -2,7 +2,6 @@
 #include "gpu/plans/plans.h"
 #include "gpu/scatter/grouped/grouped.h"
 #include "gpu/scatter/grouped/kernel.cuh"
-#include "gpu/scatter/grouped/row_list.cuh"
 
 namespace torch_tileops::gpu {
 namespace {
@@ -13,7 +12,9 @@ int choose_pack(const Scatter& call) {
   const auto has_packs = [&](int pack) {
     return moves_in_packs(layout, kValues, call.values, pack) &&
            moves_in_packs(layout, kTarget, call.target, pack) &&
-           moves_in_packs(layout, call.messages, pack);
+           moves_in_packs(layout, call.messages, pack) &&
+           (!call.weight_gradient.is_wanted() ||
+            moves_in_packs(layout, kTarget, call.weight_gradient.rows, pack));
   };
   // A long pack makes a narrow float's load a wide one, and halves the threads that wait on a
   // short, wide group. A float32 sum gains more from additional waves; see Columns::kIsLight.
@@ -42,19 +43,22 @@ void reduce_listed(const Collector& collector, const Scatter& call, const RowLis
 
 }  // namespace
 
-void reduce_groups(Scatter call, Context& context) {
+bool reduce_groups(Scatter call, Context& context) {
   const bool is_sparse = call.groups_sparsely();
   const Layout& layout = call.layout = by_rows(call.layout);
   if (!call.groups.exist())
     call.groups = group_rows(layout, is_sparse, call.report_bad_index, context);
   if (is_sparse && call.initial == Initial::kNothing)
     Launcher(context).clear(call.target.as<char>(), layout.cells() * width_of(call.target.type));
-  const RowList list =
-      needs_64_bits(call) ? list_rows<double>(call, context) : list_rows<float>(call, context);
+  const bool is_listed = can_list_rows(call);
+  if (is_listed && !can_list_weights(call))
+    return reduce_messages(call, choose_pack(call), context);
+  const RowList list = is_listed ? list_rows(call, context) : RowList{};
   with_collector(call, [&](auto collector) {
-    if (list.numbers != nullptr) return reduce_listed(collector, call, list, context);
+    if (is_listed) return reduce_listed(collector, call, list, context);
     reduce_rows<1, uint64_t>(collector, call, list, context);
   });
+  return false;
 }
 
 }  // namespace torch_tileops::gpu

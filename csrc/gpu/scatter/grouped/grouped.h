@@ -12,6 +12,8 @@ Ladder ladder_for(const Layout& rows);
 int slabs_for(const Scatter& call, int64_t packs, const DeviceLimits& limits,
               std::optional<Strategy> forced);
 
-void reduce_groups(Scatter call, Context& context);
+// These tell whether they wrote the call's WeightGradient. The second is a part of the first.
+bool reduce_groups(Scatter call, Context& context);
+bool reduce_messages(const Scatter& call, int pack, Context& context);
 
 }  // namespace torch_tileops::gpu

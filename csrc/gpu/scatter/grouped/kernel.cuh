@@ -21,9 +21,22 @@ struct RowGrid {
   Divisor tasks, packs;
 };
 
-template <class Collector, int kPack, class Number>
-__global__ void TILEOPS_LAUNCH_BOUNDS(kMaxRowThreads,
-                                      (Columns<Collector, kPack, Number>::kIsLight ? 10 : 7))
+// How a kernel reads its rows, unless it has MessageRows.
+struct PlainRows {
+  static constexpr bool kNeedsWholeWaves = false;
+  template <class Columns>
+  static constexpr int kResidentBlocks = Columns::kIsLight ? 10 : 7;
+
+  template <class Columns, class Number>
+  TILEOPS_DEVICE static bool add(Columns& columns, const Scatter& /*call*/, const RowList& /*list*/,
+                                 const Loose<Number>& loose) {
+    return columns.add_rows(loose);
+  }
+};
+
+template <class Collector, int kPack, class Number, class Rows>
+__global__ void TILEOPS_LAUNCH_BOUNDS(
+    kMaxRowThreads, (Rows::template kResidentBlocks<Columns<Collector, kPack, Number>>))
     rows_kernel(int64_t first_block, const TILEOPS_GRID_CONSTANT Scatter call, Collector collector,
                 RowList list, Ladder ladder, RowGrid grid, Chunks<typename Collector::State> chunks,
                 ErrorSink errors) {
@@ -35,26 +48,30 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kMaxRowThreads,
   const auto in_slab = grid.tasks.divide(static_cast<Number>(item.quotient));
   const auto turn = static_cast<Number>(in_slab.quotient),
              number = static_cast<Number>(in_slab.remainder);
-  if (turn >= static_cast<Number>(grid.slabs)) return;
+  const bool has_turn = turn < static_cast<Number>(grid.slabs);
+  if (!has_turn && !Rows::kNeedsWholeWaves) return;
   // Chunks go through the slabs backwards, so that they end with the one that the groups begin
   // with, which is then in the cache.
-  const Number slab = is_last ? turn : grid.slabs - 1 - turn;
+  const Number slab = !has_turn ? 0 : is_last ? turn : grid.slabs - 1 - turn;
   const Task task =
-      is_last ? Task::of_range(call.layout, call.groups, number)
-              : Task::of_chunk(call.layout, call.groups, ladder.rows_of(grid.level, number));
+      !has_turn ? Task{}
+      : is_last ? Task::of_range(call.layout, call.groups, number)
+                : Task::of_chunk(call.layout, call.groups, ladder.rows_of(grid.level, number));
   if (task.is_damaged) report(errors, [] { return damaged_plan(); });
-  if (task.group == kNoBin) return;
+  const bool is_idle = task.group == kNoBin;
+  if (is_idle && !Rows::kNeedsWholeWaves) return;
 
   Columns<Collector, kPack, Number> columns(
-      call, collector, list, task.group,
+      call, collector, list, is_idle ? 0 : task.group,
       static_cast<Number>(slab * grid.packs.value() + item.remainder) * kPack);
-  if (call.initial == Initial::kOperand && is_last && task.rows.size() > 0)
+  if (call.initial == Initial::kOperand && is_last && !is_idle && task.rows.size() > 0)
     columns.prefetch_target();
   RangeOf<Number> range = {static_cast<Number>(task.rows.begin),
-                           static_cast<Number>(task.rows.end)};
-  if (!columns.add_rows(ladder.climb(range, 0, grid.level - 1))) {
+                           static_cast<Number>(is_idle ? task.rows.begin : task.rows.end)};
+  if (!Rows::add(columns, call, list, ladder.climb(range, 0, grid.level - 1))) {
     report(errors, [] { return damaged_plan(); });
   }
+  if (is_idle) return;
   if (range.size() > 0) runtime::wait_for_kernel_before();
   TILEOPS_NO_UNROLL
   for (int rung = 1; range.size() > 0; ++rung) {
@@ -64,7 +81,7 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kMaxRowThreads,
   is_last ? columns.write_target() : columns.write_chunk(chunks, ladder.start(grid.level) + number);
 }
 
-template <int kPack, class Number, class Collector>
+template <int kPack, class Number, class Rows = PlainRows, class Collector>
 void reduce_rows(const Collector& collector, const Scatter& call, const RowList& list,
                  Context& context) {
   using State = typename Collector::State;
@@ -85,8 +102,8 @@ void reduce_rows(const Collector& collector, const Scatter& call, const RowList&
         level > ladder.levels() ? range_count(layout, call.groups) : ladder.size(level);
     const RowGrid grid = {level, slabs, Divisor(tasks), Divisor(packs / slabs)};
     launcher.early().run_blocks(tileops::div_ceil<int64_t>(tasks * packs, threads),
-                                rows_kernel<Collector, kPack, Number>, threads, 0, call, collector,
-                                list, ladder, grid, chunks, launcher.errors(true));
+                                rows_kernel<Collector, kPack, Number, Rows>, threads, 0, call,
+                                collector, list, ladder, grid, chunks, launcher.errors(true));
   }
 }
 
