@@ -62,6 +62,27 @@ def _messages(x: Tensor, index: Tensor, bins: int) -> Call:
     return _scatter("scatter", x[:bins], index, bins, src_index=index.flip(0), weight=x[:, 0])
 
 
+def _message_step(reduce: str, x: Tensor, index: Tensor, bins: int) -> Call:
+    rows, weight = x[:bins].clone().requires_grad_(), x[:, 0].clone().requires_grad_()
+    options = {"reduce": reduce, "src_index": index.flip(0), "weight": weight}
+    forward = _scatter("scatter", rows, index, bins, **options)
+    return lambda: torch.autograd.grad(forward(), (rows, weight), x[:bins])
+
+
+def _dots(x: Tensor, index: Tensor, bins: int) -> Call:
+    ends = x[:bins], index, x[:bins], index.flip(0)
+    return partial(torch_tileops.gather_dot, *ends, out_of_range="skip")
+
+
+def _histogram(x: Tensor, index: Tensor, bins: int) -> Call:
+    """Half of the values lie on an edge."""
+    return partial(torch_tileops.histogram, index + x * (x > 0.5), bins, (0, bins))
+
+
+def _factorize(x: Tensor, index: Tensor, bins: int) -> Call:
+    return partial(torch_tileops.factorize, index, bins)
+
+
 def _in_place(x: Tensor, index: Tensor, bins: int) -> Call:
     target = x.new_zeros(bins, *x.shape[1:])
     return partial(torch_tileops.scatter_reduce_, target, 0, index, x, "sum", out_of_range="skip")
@@ -97,6 +118,15 @@ def kinds() -> Iterator[Kind]:
     for op in "scatter_max", "scatter_softmax", "scatter_var":
         yield kind(op, (2**20, 8), 2**16, "float32", partial(_scatter, op))
     yield kind("messages", (2**20, 64), 2**16, "float32", _messages)
+    yield kind("scatter_max", (2**23,), 2**20, "float32", partial(_scatter, "scatter_max"))
+    yield kind("messages", (2**22, 2), 2**18, "float32", _messages)
+    for reduce in "sum", "amax":
+        name, step = f"a step of {reduce} of messages", partial(_message_step, reduce)
+        yield kind(name, (2**20, 64), 2**16, "float32", step)
+    yield kind("gather_dot", (2**20, 64), 2**16, "float32", _dots)
+    for bins in 256, 2**20:
+        yield kind("histogram", (2**24,), bins, "float32", _histogram)
+        yield kind("factorize", (2**22,), bins, "float32", _factorize)
     yield kind("a sum in place", (2**16, 64), 2**22, "float32", _in_place)
 
     atomics = [("add", name) for name in ("int32", "int64", "float32", "int16", "bfloat16")]

@@ -60,11 +60,14 @@ class FusedGCN(_Layer):
 
 
 class FusedGAT(_Layer):
-    """`GATConv(in_channels, out_channels, heads)`. The heads lie side by side in the result."""
+    """`GATConv(in_channels, out_channels, heads, dropout=dropout)`.
 
-    def __init__(self, in_channels: int, out_channels: int, heads: int = 1) -> None:
+    The heads lie side by side in the result. In training, `dropout` drops attention weights.
+    """
+
+    def __init__(self, in_channels: int, out_channels: int, heads: int = 1, dropout: float = 0) -> None:
         super().__init__(in_channels, heads * out_channels)
-        self.heads = heads
+        self.heads, self.dropout = heads, dropout
         self.att_src = _glorot(1, heads, out_channels)
         self.att_dst = _glorot(1, heads, out_channels)
 
@@ -72,6 +75,7 @@ class FusedGAT(_Layer):
         as_source, as_target = self._node_scores(x)
         scores = gather(as_source, 0, graph.sources) + gather(as_target, 0, graph.targets)
         attention = scatter_softmax(functional.leaky_relu(scores, 0.2), graph.targets)
+        attention = functional.dropout(attention, self.dropout, self.training)
         features = self.lin(x).unflatten(1, (self.heads, -1))
         return graph.propagate(features, attention).flatten(1) + self.bias
 

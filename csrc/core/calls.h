@@ -84,6 +84,9 @@ struct Normalize {
 struct Dots {
   Buffer values, target, result;
   Messages messages;
+  // Only where each bin has exactly one entry, and there is no gate: that entry's message then goes
+  // to `sums`, which is laid out like the target and has the type of the values.
+  Buffer weight, sums;
   Numbers order;  // A plan's, if the call has one. Entries that share a row then come together.
   Layout layout;
 

@@ -7,6 +7,9 @@
 
 #include <tileops/divisor.h>
 
+#include <algorithm>
+#include <limits>
+
 #include "core/dtype.h"
 
 namespace torch_tileops {
@@ -61,6 +64,13 @@ struct IndexPart {
   // An index is in range exactly if its bits, read as unsigned, are below this. Hot loops test
   // that: it saves the sign extension, and a copy of the loop per signed type.
   uint64_t bits_limit = 0;
+
+  static IndexPart of(Buffer values, int64_t size, int64_t target_stride) {
+    const uint64_t limit = with_integer_type(values.type, [size](auto type) {
+      return std::min<uint64_t>(size, uint64_t{std::numeric_limits<decltype(type)>::max()} + 1);
+    });
+    return {values, Divisor(size), target_stride, limit};
+  }
 };
 
 enum class Culprit : std::uint8_t {

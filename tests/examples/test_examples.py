@@ -1,4 +1,4 @@
-"""The examples on the atomics, each against a plain way to the same result."""
+"""The examples, each against a plain way to the same result."""
 
 import shutil
 import sys
@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 import torch_tileops
+from examples.dropless_experts import Experts, training_step
 from examples.hash_set import HashSet
 from examples.overlap_add import blur, run_in_tiles
 from examples.quantize_colors import load_pixels
@@ -34,6 +35,28 @@ def test_routing_fills_each_expert_in_token_order(device):
     torch.testing.assert_close(*((y, *torch.autograd.grad(y.sum(), inputs)) for y in results))
 
 
+def test_the_dropless_layer_gives_each_token_all_its_experts(device):
+    layer, tokens = Experts(16, 5, top=3).to(device), torch.randn(70, 16, device=device)
+    gates, chosen = layer.router(tokens.requires_grad_()).softmax(1).topk(3)
+    outputs = ((tokens @ layer.up).relu() @ layer.down).transpose(0, 1)
+    expected = (outputs.take_along_dim(chosen[..., None], 1) * gates[..., None]).sum(1)
+    inputs = tokens, *layer.parameters()
+    results = ((y, *torch.autograd.grad(y.sin().sum(), inputs)) for y in (layer(tokens), expected))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def test_a_captured_step_of_it_routes_new_tokens(device):
+    layer = Experts(32, 8, top=2).to(device, torch.bfloat16)
+    tokens, wanted = torch.randn(2, 64, 32, device=device, dtype=torch.bfloat16)
+    step = training_step(layer, tokens, wanted)
+    for _ in range(3):
+        tokens.normal_()
+        with torch.no_grad():
+            expected, before = (layer(tokens).float() - wanted).square().mean(), layer.up.clone()
+        torch.testing.assert_close(step(), expected)
+        assert not torch.equal(layer.up, before)
+
+
 def test_the_hash_set_takes_each_key_once(device):
     table, seen = HashSet(4000, device), set()
     for keys in torch.randint(3000, (3, 5000), device=device) * 2**40:
@@ -55,6 +78,8 @@ def test_the_examples_run_as_programs(tmp_path):
         return run(sys.executable, "-m", f"examples.{name}", *arguments).stdout
 
     assert "capacity 2048: 0 of 4096" in output_of("route_tokens")
+    first, last = map(float, output_of("dropless_experts").split()[4::2])
+    assert last < first / 2
     assert 99_000 < int(output_of("hash_set").split()[0]) < 100_000
     output_of("overlap_add", "--out", tmp_path / "out.png")
     assert Image.open(tmp_path / "out.png").size == (640, 427)

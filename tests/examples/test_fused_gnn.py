@@ -39,6 +39,19 @@ def test_the_same_results_and_gradients(device, fused_class, stock_class, sizes,
     torch.testing.assert_close(results(fused, x, graph), results(stock, x, edge_index))
 
 
+def test_attention_dropout_drops_whole_weights_in_training(device):
+    layer, stock = FusedGAT(6, 5, heads=2, dropout=0.6).to(device), GATConv(6, 5, 2).to(device)
+    stock.load_state_dict(layer.state_dict())
+    x, edges = torch.randn(1000, 6, device=device), torch.zeros(2, 0, device=device).long()
+    graph, whole = Graph(edges, len(x)), stock(x, edges).unflatten(1, (2, 5))
+    torch.testing.assert_close(layer.eval()(x, graph), whole.flatten(1))
+    # With only its self-loop, a node keeps or loses each head.
+    dropped = layer.train()(x, graph).view_as(whole)
+    is_kept = dropped.any(2, keepdim=True)
+    torch.testing.assert_close(dropped, whole * is_kept / 0.4)
+    assert 0.35 < is_kept.float().mean() < 0.45
+
+
 def random_inputs(device):
     x = torch.randn(NODES, 6, device=device, requires_grad=True)
     return x, Graph(torch.randint(NODES, (2, 500), device=device), NODES)

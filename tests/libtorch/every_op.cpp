@@ -45,6 +45,19 @@ void check_scatters(const at::Tensor& x, const at::Tensor& index) {
       "a short src", [&] { tt::scatter(x.slice(0, 1), index, 0, 3, "sum", {.weight = x}); });
 }
 
+void check_messages_and_bins(const at::Tensor& x, const at::Tensor& index) {
+  const at::Tensor rows = x.unsqueeze(1);
+  expect("gather_dot", tt::gather_dot(rows, index, rows, std::nullopt), {4, 2, 16});
+  expect("a 0-d src", tt::scatter_reduce(x, 0, index, x[1], "sum"), {3, 2, 8});
+  expect("a 0-d weight", tt::scatter_reduce(x, 0, index, x, "sub", true, {.weight = x[1]}), {-3, 2, -6});
+  const tt::IndexOptions skip = {.out_of_range = "skip"};
+  expect("IndexOptions", tt::scatter_reduce(x, 0, index + 1, x, "sum", true, skip), {1, 4, 4});
+  expect("planned", tt::scatter(x, tt::planned({index, index}, {{3, 3}})).diagonal(), {2, 0, 5});
+  expect("histogram", tt::histogram({{x, 2}}), {2, 1});
+  expect("two axes", tt::histogram({{x, 1, {{0, 3}}}, {.values = x, .edges = x}}, {.weight = x}), {1, 2});
+  expect("factorize", tt::factorize(index).unique, {2, 0});
+}
+
 void check_statistics(const at::Tensor& x, const at::Tensor& index) {
   const double total = std::log(std::exp(1) + std::exp(4));
   expect("scatter_max", std::get<1>(tt::scatter_max(x, index)), {1, -1, 2});
@@ -71,6 +84,7 @@ int main(int /*count*/, char** arguments) try {
   const at::Tensor x = at::tensor({1.0F, 2.0F, 4.0F}).to(device);
   const at::Tensor index = at::tensor({2, 0, 2}).to(device, at::kChar);
   check_scatters(x, index);
+  check_messages_and_bins(x, index);
   check_statistics(x, index);
   check_atomics(x, index);
 

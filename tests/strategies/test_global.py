@@ -26,6 +26,17 @@ def test_a_new_target_holds_cells_of_its_own_width(device, dtype):
     assert_matches(result, reference.scatter(src, index, 0, 900))
 
 
+@pytest.mark.backends("cuda", "wave32", "wave64")
+def test_millions_of_cells_are_taken_in_windows(device):
+    bins = 4_000_001  # Their cells are twice an H100's L2 cache, or an H200's.
+    index = torch.randint(-1, bins, (bins + 9,), device=device, dtype=torch.int32)
+    src = torch.randint(9, (len(index), 4), device=device).float()
+    with forced("global"):
+        result = scatter(src, index, 0, bins, out_of_range="skip")
+    expected = src.new_zeros(bins + 1, 4).index_add_(0, index + 1, src)[1:]
+    assert torch.equal(result, expected)
+
+
 def test_planes_that_outgrow_the_cache(device):
     src = torch.rand(2, 3001, dtype=torch.float64, device=device)
     index = skewed_index("zipf", (3001,), 1_800_000, device)

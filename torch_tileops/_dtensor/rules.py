@@ -160,9 +160,10 @@ def gradients_apart(declared: Declaration, given: Arguments) -> tuple[DTensor, D
     edges = {name: given[name] for name in names}
     bins = target.shape[dim : dim + len(given["index"])]
     units = sum(1 << axis for axis, size in enumerate(weight.shape) if axis > 0 and size == 1)
+    options = {"dim_size": bins, "out_of_range": "skip", "deterministic": True}
     form = {"weight_rank": weight.dim(), "dtype": weight.dtype, "unit_axes": units}
     return (
-        ops.scatter_messages(src, weight=weight, dim_size=bins, out_of_range="skip", **edges),
+        ops.scatter_messages(src, weight=weight, **edges, **options),
         ops._message_dots(src, target, **edges, **form),
     )
 

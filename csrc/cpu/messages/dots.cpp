@@ -62,10 +62,23 @@ class DotWorker {
       for_each_piece(layout_, [&](const RowPiece& piece) {
         read(rows, outer, piece, [&](const PieceOffsets& at, const Value* x, const Value* y) {
           sum += products_.dot(call_.messages.gate, piece, at, x, y);
+          if (call_.sums.data != nullptr) write_message(piece, at, x);
         });
+        if (call_.sums.data != nullptr && rows.values == kNoBin) {
+          std::fill_n(targets_, piece.width, 0);
+          write_row(targets_, call_.sums,
+                    rows.target + layout_.column_offset(kTarget, {outer, 0, piece.first_column}),
+                    piece.stride[kTarget], piece.width);
+        }
       });
       call_.result.store(rows.weight + layout_.offset(kWeight, layout_.outer, outer), sum);
     }
+  }
+
+  void write_message(const RowPiece& piece, const PieceOffsets& at, const Value* row) {
+    const Value* weights = products_.weights(call_.weight, piece, at, targets_);
+    write_row(products_.multiply({}, piece, at, row, weights, values_), call_.sums, at.target,
+              piece.stride[kTarget], piece.width);
   }
 
   void write_columns(const PieceOffsets& rows) {

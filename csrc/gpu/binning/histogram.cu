@@ -4,6 +4,7 @@
 #include "core/reducers.h"
 #include "gpu/binning/binning.h"
 #include "gpu/primitives/block.cuh"
+#include "gpu/primitives/packs.cuh"
 #include "gpu/primitives/report.cuh"
 #include "gpu/runtime/launch.cuh"
 
@@ -12,6 +13,8 @@ namespace {
 
 constexpr int kValuesInFlight = 8;
 constexpr int kBinningThreads = 512, kBinningBlocks = 2;  // per processor
+constexpr int kBinnedPacks = 4;
+constexpr int64_t kPackedBatch = int64_t{kBinningThreads} * kBinnedPacks * kValuePack;
 constexpr int kCountsBytes = 32 * 1024;
 static_assert(kMaxCountedBins * sizeof(uint32_t) <= kCountsBytes);
 
@@ -44,19 +47,48 @@ TILEOPS_DEVICE Tile<Value, kCount> read_values(const Layout& layout, int part,
 template <class Step, class Value, int kCount>
 TILEOPS_DEVICE Tile<Step, kCount> bins_of(const Binner& binner, const Tile<Value, kCount>& values) {
   if (!binner.can_guess()) return tileops::cast<Step>(binner.search(values));
-  const auto bin_of = [&](Value value) {
-    const Binner::Guess guess = binner.guess(static_cast<float>(value));
-    return static_cast<Step>(guess.is_certain ? guess.bin
-                                              : binner.settle(value, guess.nearest_edge));
-  };
-  return tileops::map(bin_of, values);
+  const auto guesses =
+      tileops::map([&](Value value) { return binner.guess(static_cast<float>(value)); }, values);
+  auto bins = tileops::map([](Binner::Guess guess) { return guess.bin; }, guesses);
+  if (any(tileops::map([](Binner::Guess guess) { return !guess.is_certain; }, guesses))) {
+    const auto settled = [&](Value value, Binner::Guess guess) {
+      return guess.is_certain ? guess.bin : binner.settle(value, guess.nearest_edge);
+    };
+    bins = tileops::map(settled, values, guesses);
+  }
+  return tileops::cast<Step>(bins);
+}
+
+// Calls count(bin) for the first steps, which are whole batches of packs.
+template <class Count>
+TILEOPS_DEVICE void count_packs(const Binning& call, const Binner binner, int64_t steps,
+                                Count count) {
+  using namespace tileops;
+  const Buffer& values = call.layout.parts[0].values;
+  const int width = width_of(values.type);
+  const auto bins = static_cast<uint32_t>(call.axes[0].bins);
+  TILEOPS_NO_UNROLL
+  for (int64_t first = block_idx_x() * kPackedBatch + thread_idx_x() * kValuePack; first < steps;
+       first += grid_dim_x() * kPackedBatch) {
+    const auto pack_at = [&](int i) {
+      return values.as<const char>() + (first + i * kBinningThreads * kValuePack) * width;
+    };
+    auto packs =
+        load_packs<float, kValuePack>(values.type, pack_at, Mask<kBinnedPacks>::full(true));
+    TILEOPS_UNROLL
+    for (const auto& pack : packs.elements) {
+      for (const uint32_t bin : bins_of<uint32_t>(binner, pack).elements) {
+        if (bin < bins) count(bin);
+      }
+    }
+  }
 }
 
 // A bin has 2^copy_shift counters, so that the lanes of a wave use different banks.
 template <class Value, class Step, int kCount>
 __global__ void TILEOPS_LAUNCH_BOUNDS(kBinningThreads, kBinningBlocks)
     bin_values_kernel(const TILEOPS_GRID_CONSTANT Binning call, const Binner* binners,
-                      int copy_shift) {
+                      int copy_shift, int64_t packed_steps) {
   using namespace tileops;
   const Layout& layout = call.layout;
   auto* counters = reinterpret_cast<uint32_t*>(dynamic_shared_memory());
@@ -66,9 +98,14 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kBinningThreads, kBinningBlocks)
   follow_kernel_before();
 
   uint32_t* own = counters + (thread_idx_x() & ((1 << copy_shift) - 1));
+  const auto count = [&](uint32_t bin) {
+    atomic_add(own + (bin << copy_shift), 1U, MemoryOrder::kRelaxed, MemoryScope::kBlock);
+  };
+  if constexpr (std::is_same_v<Value, float>) count_packs(call, *binners, packed_steps, count);
+
   constexpr int64_t kBatch = int64_t{kBinningThreads} * kCount;
   TILEOPS_NO_UNROLL
-  for (int64_t first = call.steps.begin + block_idx_x() * kBatch + thread_idx_x();
+  for (int64_t first = call.steps.begin + packed_steps + block_idx_x() * kBatch + thread_idx_x();
        first < call.steps.end; first += grid_dim_x() * kBatch) {
     const Steps<Step, kCount> steps(first, kBinningThreads, call.steps.end);
     auto bins = Tile<Step, kCount>::full(0);
@@ -83,8 +120,7 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kBinningThreads, kBinningBlocks)
     if (counted > 0) {
       TILEOPS_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        if (steps.exists[i] && bins[i] != kLost<Step>)
-          atomic_add(own + (bins[i] << copy_shift), 1U, MemoryOrder::kRelaxed, MemoryScope::kBlock);
+        if (steps.exists[i] && bins[i] != kLost<Step>) count(static_cast<uint32_t>(bins[i]));
       }
     } else {
       call.bins.typed_for<int64_t>([&](auto typed) {
@@ -141,6 +177,18 @@ __global__ void __launch_bounds__(Launcher::kLoopThreads)
   });
 }
 
+int64_t steps_in_packs(const Binning& call) {
+  const Layout& layout = call.layout;
+  const Buffer& values = layout.parts[0].values;
+  const bool has_packs = call.counts != nullptr && layout.part_count == 1 &&
+                         layout.step_axis().stride[kIndex] == 1 &&
+                         accumulates_in_float32(values.type) &&
+                         reinterpret_cast<std::uintptr_t>(values.data) %
+                                 (std::size_t{kValuePack} * width_of(values.type)) ==
+                             0;
+  return has_packs ? layout.length() / kPackedBatch * kPackedBatch : 0;
+}
+
 bool floats_hold_all_values(const Layout& layout) {
   return std::all_of(layout.parts, layout.parts + layout.part_count, [](const IndexPart& part) {
     return width_of(part.values.type) <= 2 || part.values.type == DType::kFloat32;
@@ -175,7 +223,8 @@ void bin_values(const Binning& call, Context& context) {
     launcher.run(kernel,
                  std::min(blocks, tileops::div_ceil<int64_t>(call.steps.size(),
                                                              int64_t{kBinningThreads} * count)),
-                 kBinningThreads, bytes << copy_shift, call, binners, copy_shift);
+                 kBinningThreads, bytes << copy_shift, call, binners, copy_shift,
+                 count > 1 ? steps_in_packs(call) : 0);
   });
 }
 

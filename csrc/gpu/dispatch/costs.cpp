@@ -81,12 +81,13 @@ Cost Costs::of(const GlobalShape& shape) const {
                        : is_float(call_.target.type) ? 1
                                                      : terms_.integer_trips;
   const double atomics =
-      entries_ / width * atomics_on(width * shape.cell_bytes, cells_ * shape.cell_bytes);
+      entries_ / width *
+      atomics_on(width * shape.cell_bytes, cells_ * shape.cell_bytes / shape.windows);
   const double ends =
       cells_ * shape.cell_bytes * byte_ + (shape.finishes ? finishing(shape, shape.cell_bytes) : 0);
   const bool combines = width <= kMaxCrowdedWidth;
   const double reading =
-      entries_ * (combines ? terms_.combined_entry : terms_.global_entry) * share_;
+      entries_ * shape.windows * (combines ? terms_.combined_entry : terms_.global_entry) * share_;
   const double queues = combines ? 0 : entries_ / cells_ * terms_.queued_step;
   return with_counting(1, terms_.phases_start + crowding(shape) +
                               std::max(trips * atomics, reading) + queues + ends);

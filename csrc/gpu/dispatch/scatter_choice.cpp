@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/reducers.h"
 #include "gpu/dispatch/choice.h"
 #include "gpu/dispatch/costs.h"
 
@@ -18,6 +19,18 @@ double in_eager_mode(Cost cost) {
   return std::max(on_host, cost.nanoseconds) + std::min(on_host, cost.nanoseconds) / 8;
 }
 
+bool can_add_messages(const Scatter& call) {
+  return sums_floats(call) && !call.needs_counts() && !call.is_deterministic &&
+         call.messages.part_count == 1 && !call.messages.gate.exists();
+}
+
+// An atomic on a row of one sector costs less than sorting and listing its message.
+bool prefers_atomics(const Scatter& call) {
+  constexpr int64_t kColumnsOfASector = 4;
+  return call.layout.columns() <= kColumnsOfASector && !call.groups.exist() &&
+         !call.groups_sparsely();
+}
+
 }  // namespace
 
 const CostTerms& fitted_terms() { return kFittedTerms; }
@@ -25,7 +38,15 @@ const CostTerms& fitted_terms() { return kFittedTerms; }
 Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Strategy> forced,
               bool is_captured, const CostTerms& terms) {
   Choice choice;
-  if (call.messages.exist()) return choice;
+  if (call.messages.exist()) {
+    const bool is_wanted = forced ? forced == Strategy::kGlobal : prefers_atomics(call);
+    const auto shape =
+        is_wanted && can_add_messages(call) ? fit_global(call, limits) : std::nullopt;
+    if (!shape || !shape->fits_32_bits) return choice;
+    choice.strategy = Strategy::kGlobal;
+    choice.global = *shape;
+    return choice;
+  }
   const Layout rows = by_rows(call.layout);
   const Costs costs(call, rows, limits, terms);
   // A replay's launches cost the host nothing. But a fixed order must be the same as in eager mode.

@@ -1,6 +1,7 @@
 // The dot products of each entry's two rows.
 #include "gpu/messages/dots.h"
 #include "gpu/messages/weights.cuh"
+#include "gpu/plans/plans.h"
 #include "gpu/runtime/launch.cuh"
 
 namespace torch_tileops::gpu {
@@ -8,7 +9,7 @@ namespace {
 
 constexpr int kDotThreads = 128;
 
-// Where one entry's rows begin. If it is left out, they are the first rows.
+// Where one entry's rows begin. One that is out of range is the first row.
 struct RowPair {
   int64_t values, target, weight;
   bool is_kept;
@@ -19,15 +20,17 @@ struct RowPair {
     const int64_t bin = layout.bin_at(row), source = call.messages.source_offset(step);
     const bool is_kept = bin != kNoBin && source != kNoBin;
     return {layout.column_offset(kValues, row) + (is_kept ? source : 0),
-            layout.column_offset(kTarget, row) + (is_kept ? layout.target_offset(bin) : 0),
+            layout.column_offset(kTarget, row) + (bin != kNoBin ? layout.target_offset(bin) : 0),
             layout.offset(kWeight, row), is_kept};
   }
 };
 
-template <class Value, int kPack, int kCount>
+// A pack has `kWeights` weights. It also calls visit(the values, their offset in a row of the
+// target).
+template <class Value, int kPack, int kWeights, int kCount, class Visit>
 TILEOPS_DEVICE Packs<Value, kPack, kCount> products_of(const Dots& call,
                                                        const Tile<RowPair, kCount>& pairs,
-                                                       int64_t column, bool has_own_weights) {
+                                                       int64_t column, Visit visit) {
   const Layout& layout = call.layout;
   const int64_t in_values = layout.offset(kValues, layout.inner, column);
   const int64_t in_target = layout.offset(kTarget, layout.inner, column);
@@ -39,42 +42,47 @@ TILEOPS_DEVICE Packs<Value, kPack, kCount> products_of(const Dots& call,
   };
   const auto values = request(call.values, [&](int i) { return pairs[i].values + in_values; });
   const auto targets = request(call.target, [&](int i) { return pairs[i].target + in_target; });
-  auto products = tileops::map([](const auto& x, const auto& y) { return x * y; },
-                               values.values(call.values.type), targets.values(call.target.type));
+  const auto rows = values.values(call.values.type);
+  visit(rows, in_target);
+  auto products = tileops::map([](const auto& x, const auto& y) { return x * y; }, rows,
+                               targets.values(call.target.type));
   const Gate& gate = call.messages.gate;
   if (!gate.exists()) return products;
-  const auto factors = load_weights<Value, kPack, kCount>(gate.weight, has_own_weights,
-                                                          [&](int i) { return pairs[i].weight; });
+  const auto factors =
+      load_weights<Value, kWeights, kCount>(gate.weight, [&](int i) { return pairs[i].weight; });
   return products.generate([&](int i) {
-    return masked(
-        admitted(gate, load_gate<Value, kPack>(gate.values, pairs[i].values + in_values),
-                 load_gate<Value, kPack>(gate.target, pairs[i].target + in_target), factors[i]),
-        products[i]);
+    const auto x = load_gate<Value, kPack>(gate.values, pairs[i].values + in_values);
+    const auto y = load_gate<Value, kPack>(gate.target, pairs[i].target + in_target);
+    return x.generate([&](int k) {
+      return gate.attains(x[k], y[k], factors[i][k % kWeights]) ? products[i][k] : 0;
+    });
   });
 }
 
-// Teams are numbered [slab, batch, plane of the slab]. A slab of all rows may fit the L2 cache.
+// Teams are numbered [batch, outer].
 struct DotGrid {
   int team_shift;
   int batch;  // A team's entries, which are at most its lanes.
-  Divisor batches, planes;
 };
 
 // Each lane of a team finds the rows of one entry. The team then goes through those together.
-template <class Value, int kPack, int kAtOnce>
-__global__ void TILEOPS_LAUNCH_BOUNDS(kDotThreads, 4)
+template <class Value, int kPack, int kAtOnce, bool kWritesMessages>
+__global__ void TILEOPS_LAUNCH_BOUNDS(kDotThreads, kAtOnce > 1          ? 4
+                                                   : kPack > kValuePack ? 6
+                                                                        : 8)
     dots_kernel(int64_t first_block, const TILEOPS_GRID_CONSTANT Dots call, DotGrid grid) {
   using namespace tileops;
   follow_kernel_before();
   const Layout& layout = call.layout;
   const int team = 1 << grid.team_shift, member = lane_id() & (team - 1);
-  const auto [in_slabs, plane] = grid.planes.divide(own_item(first_block) >> grid.team_shift);
-  const auto [slab, batch] = grid.batches.divide(in_slabs);
-  const int64_t outer = slab * grid.planes.value() + plane, ordinal = batch * grid.batch + member;
+  const auto [batch, outer] = layout.outer.size.divide(own_item(first_block) >> grid.team_shift);
+  const int64_t ordinal = batch * grid.batch + member;
   const int64_t step =
       member < grid.batch && ordinal < layout.length() ? call.step_at(ordinal) : -1;
-  const bool exists = outer < layout.outer.size.value() && in_bounds(step, layout.length());
+  const bool exists = in_bounds(step, layout.length());
   const RowPair own = exists ? RowPair::of(call, outer, step) : RowPair{};
+
+  const Value own_factor = kWritesMessages && exists ? call.weight.load<Value>(own.weight) : 0;
 
   Value result = 0;
   TILEOPS_NO_UNROLL
@@ -85,18 +93,29 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kDotThreads, 4)
       return RowPair{wave_shuffle(own.values, lane), wave_shuffle(own.target, lane),
                      needs_weight ? wave_shuffle(own.weight, lane) : 0};
     });
+    Value factor = 0;
+    bool is_written = false, is_kept = false;
+    if constexpr (kWritesMessages) {
+      static_assert(kAtOnce == 1);
+      const int lane = lane_id() - member + first;
+      factor = wave_shuffle(own_factor, lane);
+      is_written = wave_shuffle(exists, lane);
+      is_kept = wave_shuffle(own.is_kept, lane);
+    }
+    const auto write_messages = [&](const Packs<Value, kPack, kAtOnce>& rows, int64_t offset) {
+      if (is_written)
+        store_pack(call.sums, pairs[0].target + offset,
+                   is_kept ? rows[0] * factor : Tile<Value, kPack>{});
+    };
     Tile<double, kAtOnce> sums = {};  // A row may be too long for a float32.
     TILEOPS_NO_UNROLL
     for (int64_t column = member * kPack; column < layout.inner.size.value();
          column += team * kPack) {
-      const auto products = products_of<Value, kPack>(call, pairs, column, false);
+      const auto products = products_of<Value, kPack, 1>(call, pairs, column, write_messages);
       sums = map([](double sum, const auto& pack) { return sum + sum_of(pack); }, sums, products);
     }
-    TILEOPS_UNROLL
-    for (int i = 0; i < kAtOnce; ++i) {
-      const Value total = sum_in_team(static_cast<Value>(sums[i]), team);
-      result = member == first + i ? total : result;
-    }
+    const Value total = sum_each_in_team(cast<Value>(sums), team);
+    result = member / kAtOnce * kAtOnce == first ? total : result;
   }
   if (exists) store_float(call.result, own.weight, own.is_kept ? result : 0);
 }
@@ -112,7 +131,8 @@ __global__ void __launch_bounds__(kDotThreads)
   Tile<double, kPack> sums = {};
   TILEOPS_NO_UNROLL
   for (int64_t column = 0; pair[0].is_kept && column < call.layout.inner.size.value(); ++column)
-    sums = sums + tileops::cast<double>(products_of<Value, kPack>(call, pair, column, true)[0]);
+    sums = sums + tileops::cast<double>(products_of<Value, kPack, kPack>(
+                      call, pair, column, [](const auto&, int64_t) {})[0]);
   if constexpr (kPack == 1) {
     store_float(call.result, pair[0].weight, sums[0]);
   } else {
@@ -121,47 +141,83 @@ __global__ void __launch_bounds__(kDotThreads)
 }
 
 DotGrid fit_dots(const Dots& call, int pack, const DeviceLimits& limits) {
-  constexpr int64_t kThreadsPerProcessor = 4096, kNarrowestSlabBytes = 128;
+  constexpr int64_t kThreadsPerProcessor = 4096, kPacksOfALongRow = 256;
   const Layout& layout = call.layout;
-  const int64_t inner = layout.inner.size.value(), outer = layout.outer.size.value();
+  const int64_t inner = layout.inner.size.value();
   // Each lane takes two packs at least, which halves the share of the team's overhead.
   const int64_t team = std::min<int64_t>(ceil_power_of_two(inner / pack / 2), limits.wave_size);
-  const int64_t batch = std::clamp<int64_t>(
-      ceil_power_of_two(row_count(layout) * team / (kThreadsPerProcessor * limits.processors)), 1,
-      team);
-  const bool has_slabs = inner * width_of(call.values.type) >= kNarrowestSlabBytes;
-  return {__builtin_ctzll(team), static_cast<int>(batch),
-          Divisor(tileops::div_ceil(layout.length(), batch)), Divisor(has_slabs ? 1 : outer)};
+  // Entries that come together should also run side by side, where each is long.
+  const int64_t batch =
+      inner / pack >= kPacksOfALongRow
+          ? 1
+          : std::clamp<int64_t>(ceil_power_of_two(row_count(layout) * team /
+                                                  (kThreadsPerProcessor * limits.processors)),
+                                1, team);
+  return {__builtin_ctzll(team), static_cast<int>(batch)};
 }
 
 template <class Value, int kPack>
 void dot_with(const Dots& call, const Launcher& launcher) {
   using tileops::div_ceil;
   const Layout& layout = call.layout;
-  if (call.goes_along_weights()) {
-    const Divisor packs(layout.outer.size.value() / kPack);
-    return launcher.run_blocks(div_ceil<int64_t>(layout.length() * packs.value(), kDotThreads),
-                               column_dots_kernel<Value, kPack>, kDotThreads, 0, call, packs);
-  }
   constexpr int kAtOnce = 4;
   const DotGrid grid = fit_dots(call, kPack, launcher.limits());
-  const int64_t threads = layout.outer.size.value() * grid.batches.value() << grid.team_shift;
-  launcher.run_blocks(
-      div_ceil<int64_t>(threads, kDotThreads),
-      grid.batch >= kAtOnce ? dots_kernel<Value, kPack, kAtOnce> : dots_kernel<Value, kPack, 1>,
-      kDotThreads, 0, call, grid);
+  const auto run = [&](auto kernel) {
+    const int64_t teams =
+        layout.outer.size.value() * div_ceil<int64_t>(layout.length(), grid.batch);
+    launcher.run_blocks(div_ceil<int64_t>(teams << grid.team_shift, kDotThreads), kernel,
+                        kDotThreads, 0, call, grid);
+  };
+  if (call.sums.data != nullptr) return run(dots_kernel<Value, kPack, 1, true>);
+  if constexpr (kPack <= kValuePack) {
+    if (!call.goes_along_weights())
+      return run(grid.batch >= kAtOnce ? dots_kernel<Value, kPack, kAtOnce, false>
+                                       : dots_kernel<Value, kPack, 1, false>);
+    const Divisor packs(layout.outer.size.value() / kPack);
+    launcher.run_blocks(div_ceil<int64_t>(layout.length() * packs.value(), kDotThreads),
+                        column_dots_kernel<Value, kPack>, kDotThreads, 0, call, packs);
+  }
+}
+
+// Wide rows that outgrow the L2 cache are worth a sort by the end that has fewer of them.
+Numbers own_order(const Dots& call, const DeviceLimits& limits, Context& context) {
+  constexpr int64_t kRowBytesWorthASort = 512, kReadsWorthASort = 4;
+  const Layout& layout = call.layout;
+  const SourcePart& source = call.messages.parts[0];
+  const int64_t row_bytes = layout.columns() * width_of(call.values.type);
+  const int64_t rows = std::min(layout.bins.value(), source.size);
+  const bool pays = row_bytes >= kRowBytesWorthASort &&
+                    layout.length() >= kReadsWorthASort * rows &&
+                    real(rows * row_bytes) > limits.cached_bytes();
+  const bool is_plain = layout.part_count == 1 && call.messages.part_count == 1;
+  if (!(pays || context.forced_strategy() == Strategy::kGrouped) || !is_plain) return {};
+  Layout end = layout;
+  end.outer = end.inner = {};
+  if (source.size < layout.bins.value()) {
+    end.bins = Divisor(rows);
+    end.parts[0] = IndexPart::of(source.values, rows, 0);
+    end.axes[end.walk.begin].stride[kIndex] = source.stride;
+  }
+  return order_rows(end, context);
 }
 
 }  // namespace
 
-void dot_rows(const Dots& call, Context& context) {
+void dot_rows(Dots call, Context& context) {
   const Launcher launcher = Launcher(context).early();
+  if (call.order.data == nullptr && !call.goes_along_weights())
+    call.order = own_order(call, launcher.limits(), context);
   if (call.needs_64_bits()) return dot_with<double, 1>(call, launcher);
   const Layout packed = call.by_neighbours();
-  const bool is_packed = moves_in_packs(packed, kValues, call.values) &&
-                         moves_in_packs(packed, kTarget, call.target) &&
-                         moves_in_packs(packed, call.messages);  // whose weight is the result
-  is_packed ? dot_with<float, kValuePack>(call, launcher) : dot_with<float, 1>(call, launcher);
+  const auto has_packs = [&](int pack) {
+    return moves_in_packs(packed, kValues, call.values, pack) &&
+           moves_in_packs(packed, kTarget, call.target, pack) &&
+           moves_in_packs(packed, call.messages, pack);  // whose weight is the result
+  };
+  if (call.sums.data != nullptr && is_narrow_float(call.values.type) && has_packs(2 * kValuePack))
+    return dot_with<float, 2 * kValuePack>(call, launcher);
+  has_packs(kValuePack) ? dot_with<float, kValuePack>(call, launcher)
+                        : dot_with<float, 1>(call, launcher);
 }
 
 }  // namespace torch_tileops::gpu

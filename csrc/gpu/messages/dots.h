@@ -6,6 +6,6 @@
 
 namespace torch_tileops::gpu {
 
-void dot_rows(const Dots& call, Context& context);
+void dot_rows(Dots call, Context& context);
 
 }  // namespace torch_tileops::gpu

@@ -8,44 +8,30 @@ namespace torch_tileops::gpu {
 template <class Value, int kPack, int kCount>
 using Packs = Tile<Tile<Value, kPack>, kCount>;
 
-// Those at each offset_of(i), or 1 if there is no weight. Unless it `is_per_column`, a pack
-// shares one.
+// The pack at each offset_of(i), or 1 if there is no weight.
 template <class Value, int kPack, int kCount, class OffsetOf>
-TILEOPS_DEVICE Packs<Value, kPack, kCount> load_weights(const Buffer& weight, bool is_per_column,
-                                                        OffsetOf offset_of) {
+TILEOPS_DEVICE Packs<Value, kPack, kCount> load_weights(const Buffer& weight, OffsetOf offset_of) {
   using Result = Packs<Value, kPack, kCount>;
   if (weight.data == nullptr) return Result::full(Tile<Value, kPack>::full(1));
-  if (kPack > 1 && is_per_column) {
-    const auto address = [&](int i) {
-      return weight.as<const char>() + offset_of(i) * width_of(weight.type);
-    };
-    return load_packs<Value, kPack>(weight.type, address, Mask<kCount>::full(true));
+  const auto load_as = [&](auto type) {
+    using Stored = Aligned<decltype(type), kPack>;
+    return Result::generate([&](int i) {
+      const Stored pack =
+          *reinterpret_cast<const Stored*>(weight.as<const decltype(type)>() + offset_of(i));
+      return tileops::map([](auto each) { return convert<Value>(each); }, pack.tile);
+    });
+  };
+  if constexpr (kPack == 1) {
+    return with_float_type(weight.type, load_as);
+  } else {
+    return with_float32_or_narrower(weight.type, load_as);
   }
-  const auto shared = with_float_type(weight.type, [&](auto type) {
-    return Tile<Value, kCount>::generate(
-        [&](int i) { return convert<Value>(weight.as<const decltype(type)>()[offset_of(i)]); });
-  });
-  return tileops::map([](Value each) { return Tile<Value, kPack>::full(each); }, shared);
 }
 
 // One side of a gate, which is of the type that the call computes with.
 template <class Value, int kPack>
 TILEOPS_DEVICE Tile<Value, kPack> load_gate(const Buffer& side, int64_t offset) {
   return reinterpret_cast<const Aligned<Value, kPack>*>(side.as<const Value>() + offset)->tile;
-}
-
-template <class Value, int kPack>
-TILEOPS_DEVICE Mask<kPack> admitted(const Gate& gate, const Tile<Value, kPack>& at_values,
-                                    const Tile<Value, kPack>& at_target,
-                                    const Tile<Value, kPack>& factors) {
-  return tileops::map([&](Value x, Value y, Value w) { return gate.attains(x, y, w); }, at_values,
-                      at_target, factors);
-}
-
-// Unlike a factor of 0, a mask also stops infinities and NaNs.
-template <class Value, int kPack>
-TILEOPS_DEVICE Tile<Value, kPack> masked(const Mask<kPack>& mask, const Tile<Value, kPack>& pack) {
-  return tileops::map([](bool is_kept, Value value) { return is_kept ? value : 0; }, mask, pack);
 }
 
 template <class Value, int kPack>
@@ -56,10 +42,26 @@ TILEOPS_DEVICE Value sum_of(const Tile<Value, kPack>& pack) {
   return sum;
 }
 
-template <class Value>
-TILEOPS_DEVICE Value sum_in_team(Value value, int team) {
-  return tileops::wave_reduce(
-      value, [](Value a, Value b) { return a + b; }, team);
+// Lane n gets the team's sum of values[n % kCount]. Each round leaves a lane half as many values.
+template <class Value, int kCount>
+TILEOPS_DEVICE Value sum_each_in_team(const Tile<Value, kCount>& values, int team,
+                                      int distance = 1) {
+  using namespace tileops;
+  if constexpr (kCount == 1) {
+    return wave_reduce(
+        values[0], [](Value a, Value b) { return a + b; }, team, distance);
+  } else {
+    // By masks, since a compiler turns a choice between elements into an index, in local memory.
+    using Bits = BitsOf<Value>;
+    const Bits is_odd = (lane_id() & distance) != 0 ? ~Bits{0} : 0;
+    const auto halved = Tile<Value, kCount / 2>::generate([&](int i) {
+      const auto even = bit_cast<Bits>(values[2 * i]), odd = bit_cast<Bits>(values[2 * i + 1]);
+      const Bits swap = (even ^ odd) & is_odd;
+      return bit_cast<Value>(even ^ swap) +
+             wave_shuffle(bit_cast<Value>(odd ^ swap), lane_id() ^ distance);
+    });
+    return sum_each_in_team(halved, team, 2 * distance);
+  }
 }
 
 template <class Value>

@@ -175,7 +175,7 @@ struct HistogramDerivative {
 
   Tensors pull(const Tensor& gradient, Wanted /*wanted*/) const {
     const Tensor index = kBinsOf(arg::Values{values}, arg::Edges{edges}, arg::BinCounts{bins});
-    return {kGather(arg::Input{gradient.flatten()}, arg::Dim{0}, arg::Index{{index, true}},
+    return {kGather(arg::Input{gradient.reshape(-1)}, arg::Dim{0}, arg::Index{{index, true}},
                     arg::kSkip, arg::Deterministic{deterministic})
                 .sum_to_size_symint(weight_shape)};
   }

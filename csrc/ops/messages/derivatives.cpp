@@ -106,6 +106,11 @@ Edges edges_of(const auto& call, const Tensor& target) {
     gates = call.gate;
     is_transposed = call.is_transposed;
   }
+  // The global flag counts if it is set for either the forward or the backward pass.
+  std::optional<bool> deterministic = true;
+  if constexpr (requires { call.deterministic; }) {
+    if (!is_deterministic(call.deterministic)) deterministic = call.deterministic;
+  }
   const auto gate = [&](size_t part) { return part < gates.size() ? gates[part] : Tensor(); };
   const auto end_of = [&](const Tensor& tensor, const IndexRef& index, size_t side) {
     return End{index, to_shape(tensor.sym_sizes().slice(dim, index.parts.size())), gate(side)};
@@ -115,7 +120,7 @@ Edges edges_of(const auto& call, const Tensor& target) {
           gate(2),
           is_transposed,
           dim,
-          std::nullopt};
+          deterministic};
 }
 
 enum InputOfMessages : std::uint8_t { kFirst, kSecond };

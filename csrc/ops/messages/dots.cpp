@@ -75,20 +75,22 @@ Tensor gather_dot(const GatherDotCall& call) {
 
 void write_dots(CallContext& context, const Shapes& shapes, const IndexRef& index,
                 const IndexRef& src_index, const Tensor& src, const Tensor& target,
-                const MessageOperands& messages) {
+                const MessageOperands& messages, const Tensor& weight, const Tensor& sums) {
   const Tensor& result = messages.weight;
   if (result.numel() == 0 || src.numel() == 0 || target.numel() == 0) {
     result.zero_();
     return;
   }
   const Operands operands = {.values = &src, .target = &target, .messages = &messages};
-  // The end with fewer rows has more entries that share one.
-  const bool follows_sources =
-      !index.is_plan() || (src_index.is_plan() && src.numel() < target.numel());
-  const TensorList plan = (follows_sources ? src_index : index).plan;
+  // The end with fewer rows has more entries that share one. Own slices have none.
+  const bool has_order = index.is_plan() && !names_own_slices(index);
+  const bool follows_sources = src_index.is_plan() && !names_own_slices(src_index) &&
+                               (!has_order || src.numel() < target.numel());
+  const TensorList plan = follows_sources ? src_index.plan : has_order ? index.plan : TensorList();
   const auto has_own_weight = [](const Axis& axis) { return axis.stride[kWeight] != 0; };
   context.backend().dots(
       {buffer_of(src), buffer_of(target), buffer_of(result), describe_messages(shapes, operands),
+       sums.defined() ? buffer_of(weight) : Buffer{}, sums.defined() ? buffer_of(sums) : Buffer{},
        plan.empty() ? Numbers{} : numbers_of(plan[0]),
        by_rows(describe(shapes, index.parts, operands), has_own_weight)},
       context);

@@ -64,6 +64,14 @@ Index own_slices_of(const Tensor& src, const Tensor& index, int64_t dim) {
   return Plan{steps.slice(0, 0, -1), steps.slice(0, 0, -1), steps};
 }
 
+// An index that is its own order is a permutation.
+bool names_own_slices(const IndexRef& index) {
+  if (index.plan.size() != 2) return false;
+  const Tensor &part = index.parts[0], &order = index.plan[0];
+  return part.const_data_ptr() == order.const_data_ptr() && part.is_contiguous() &&
+         part.scalar_type() == order.scalar_type() && index.plan[1].numel() == order.numel() + 1;
+}
+
 Tensor per_edge(const std::optional<Tensor>& weight, const Index& index) {
   if (!weight || (weight->dim() > 0 && weight->sym_size(0) != 1)) return weight.value_or(Tensor());
   const SymInt edges = index.parts.at(0).sym_numel();

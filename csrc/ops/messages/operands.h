@@ -52,6 +52,8 @@ class CheckedGate {
 // The `src_index` by which each entry brings the slice at its own position. `index` may be
 // undefined.
 Index own_slices_of(const Tensor& src, const Tensor& index, int64_t dim);
+// Whether it is such a plan, in which each bin has exactly one entry. It needs real tensors.
+bool names_own_slices(const IndexRef& index);
 // `weight` with one element per edge, where it has one for all.
 Tensor per_edge(const std::optional<Tensor>& weight, const Index& index);
 

@@ -39,12 +39,15 @@ Tensor scatter_messages(DeviceKind kind, const MessagesCall& call) {
                                     gate.tensors(), call.is_transposed,
                                     is_constant ? src : Tensor()};
   runner.scatter(is_constant ? gate.tensors()[0] : gate.laid_out(src), result,
-                 {call.reduce, prefill(result, call.fill_value, call.reduce)}, {}, &messages);
+                 {call.reduce, prefill(result, call.fill_value, call.reduce),
+                  is_deterministic(call.deterministic)},
+                 {}, &messages);
   return result;
 }
 
 Reduction onto_input(const auto& call) {
-  return {call.reduce, call.include_self ? Initial::kOperand : Initial::kFallback};
+  return {call.reduce, call.include_self ? Initial::kOperand : Initial::kFallback,
+          is_deterministic(call.deterministic)};
 }
 
 Tensor reduce_messages(DeviceKind kind, const ReduceMessagesCall& call) {
@@ -89,18 +92,22 @@ TwoTensors message_gradients(DeviceKind kind, const MessageGradientsCall& call) 
   const Tensor values = gate.laid_out(call.src), rows = call.target.contiguous();
   // A kernel computes at the width of its values.
   const bool fuses = rows.scalar_type() != at::kDouble || values.scalar_type() == at::kDouble;
-  const MessageOperands messages = {call.src_index.parts,
-                                    call.weight.contiguous(),
-                                    gate.tensors(),
-                                    call.is_transposed,
-                                    {},
-                                    fuses ? rows : Tensor(),
-                                    dots};
-  runner.scatter(values, sums, {}, {}, &messages);
-  if (!runner.wrote_weight_gradient()) {
-    write_dots(runner.context(), shapes, call.index, call.src_index, values, rows,
-               {call.src_index.parts, dots, gate.tensors(), call.is_transposed});
+  const Tensor weight = call.weight.contiguous();
+  const MessageOperands to_dots = {call.src_index.parts, dots, gate.tensors(), call.is_transposed};
+  // With one entry a bin nothing is summed, and the dot products' kernel writes the messages.
+  const bool has_whole_rows = values.numel() > 0 && values.stride(-1) == 1 && values.size(-1) > 1 &&
+                              shapes.dim + weight.dim() < std::ssize(shapes.entries);
+  if (names_own_slices(call.index) && call.gate.empty() && has_whole_rows) {
+    write_dots(runner.context(), shapes, call.index, call.src_index, values, rows, to_dots, weight,
+               sums);
+    return {sums, dots};
   }
+  const MessageOperands messages = {
+      call.src_index.parts,    weight, gate.tensors(), call.is_transposed, {},
+      fuses ? rows : Tensor(), dots};
+  runner.scatter(values, sums, {.is_deterministic = true}, {}, &messages);
+  if (!runner.wrote_weight_gradient())
+    write_dots(runner.context(), shapes, call.index, call.src_index, values, rows, to_dots);
   return {sums, dots};
 }
 

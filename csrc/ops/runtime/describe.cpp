@@ -3,7 +3,6 @@
 #include <c10/util/safe_numerics.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "ops/checks/types.h"
 
@@ -135,14 +134,9 @@ void add_parts(Layout& layout, const Shapes& shapes, TensorList index, const Ope
   int64_t bins = 1;
   for (int number = 0; number < layout.part_count; ++number) {
     const int64_t size = shapes.bins[number].expect_int();
-    IndexPart& part = layout.parts[number];
-    part.values = buffer_of(index[number]);
-    part.size = Divisor(size);
-    part.target_stride =
-        (operands.splits_complex ? 2 : 1) * stride_of(operands.target, shapes.dim + number);
-    part.bits_limit = with_integer_type(part.values.type, [size](auto type) {
-      return std::min<uint64_t>(size, uint64_t{std::numeric_limits<decltype(type)>::max()} + 1);
-    });
+    layout.parts[number] = IndexPart::of(
+        buffer_of(index[number]), size,
+        (operands.splits_complex ? 2 : 1) * stride_of(operands.target, shapes.dim + number));
     bins = checked_product(bins, size);
   }
   layout.bins = Divisor(bins);

@@ -89,6 +89,41 @@ def test_tiles_lose_no_update(device, dtype, family):
 
 
 @pytest.mark.backends("cpu")
+@pytest.mark.parametrize("other_side", ["elements", "tiles of an alias"])
+def test_a_call_without_swaps_keeps_the_others_out(device, other_side):
+    target, tiles = torch.zeros(2**16), torch.ones(256, 256)
+    alias, places = torch.from_numpy(target.numpy()), torch.arange(256)
+
+    def work(turn):
+        for _ in range(40):
+            if turn < ROUNDS or other_side != "elements":
+                tile_atomic_add(target if turn < ROUNDS else alias, places, tiles)
+            else:
+                atomic_add(target, torch.arange(len(target)), 1)
+
+    at_once(device, work)
+    assert (target == 40 * 2 * ROUNDS).all()
+
+
+def add_tiles_often(target, start):
+    start.wait()
+    for _ in range(3000):
+        tile_atomic_add(target, torch.arange(8), torch.ones(8, 512))
+
+
+@pytest.mark.backends("cpu")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_two_processes_on_shared_memory(device):
+    context = torch.multiprocessing.get_context("fork")
+    arguments = torch.zeros(4096).share_memory_(), context.Barrier(2)
+    other = context.Process(target=add_tiles_often, args=arguments)
+    other.start()
+    add_tiles_often(*arguments)
+    other.join()
+    assert (arguments[0] == 6000).all()
+
+
+@pytest.mark.backends("cpu")
 def test_two_threads_on_one_small_tile(device):
     target, tiles = torch.zeros(128), torch.ones(128, 256)
     # Each tile has a place of its own, and covers the whole target.

@@ -8,6 +8,7 @@ import torch
 from tests.support import reference
 from tests.support.derivatives import check_derivatives
 from tests.support.reference import assert_matches, random_index, short_name
+from tests.support.strategies import forced
 from torch_tileops import gather_dot, plan, synchronize
 
 pytestmark = [pytest.mark.sanitized, pytest.mark.without_simd]
@@ -37,8 +38,10 @@ def test_every_shape(device, guarded_memory, row, edges, with_plans):
     ends = indices
     if with_plans:
         ends = [plan(i, len(x), out_of_range="skip") for i, x in zip(indices, (a, b), strict=True)]
-    found = gather_dot(a, ends[0], b, ends[1], out_of_range="skip")
-    assert_matches(found, stored(a, indices[0], b, indices[1]))
+    for strategy in None, "grouped":  # which sorts the entries, if they have no plan
+        with forced(strategy):
+            found = gather_dot(a, ends[0], b, ends[1], out_of_range="skip")
+        assert_matches(found, stored(a, indices[0], b, indices[1]))
 
 
 @pytest.mark.parametrize("of_b", reference.FLOAT_TYPES, ids=short_name)

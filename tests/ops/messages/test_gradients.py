@@ -126,6 +126,23 @@ def test_both_gradients(
         torch.testing.assert_close(gradient.cpu().double(), expected[number], rtol=rtol, atol=1e-4)
 
 
+@pytest.mark.without_simd
+@pytest.mark.parametrize("strategy", [None, "grouped"])
+@pytest.mark.parametrize("dtype", reference.FLOAT_TYPES, ids=short_name)
+@pytest.mark.parametrize(("row", "heads"), WEIGHED_ROWS, ids=str)
+def test_both_gradients_of_own_slices(device, guarded_memory, row, heads, dtype, strategy):
+    src, weight, upstream = (torch.randint(-2, 3, s) for s in ((70, *row), (70, *heads), (5, *row)))
+    index = torch.randint(-1, 5, (70,))
+    operands = [x.to(device, dtype).requires_grad_() for x in (src, weight)]
+    with forced(strategy):
+        result = fused(operands[0], index.to(device), 0, None, operands[1], "sum")
+        found = torch.autograd.grad(result, operands, upstream.to(result))
+    rows = reference.gather(upstream, 0, index)
+    factors = weight[(..., *[None] * (len(row) - len(heads)))]
+    assert_matches(found[0], (rows * factors).to(dtype))
+    assert_matches(found[1], (rows * src).sum_to_size(factors.shape).view_as(weight).to(dtype))
+
+
 def test_a_backward_pass_stores_no_row_per_edge(device):
     src, weight = torch.rand(50, 4, 64, device=device), torch.rand(4000, 4, device=device)
     operands = src.requires_grad_(), weight.requires_grad_()

@@ -53,8 +53,8 @@ def test_input_ties_with_messages(device):
     input, src = (torch.tensor([2.0, 1], device=device, requires_grad=True) for _ in range(2))
     zeros = torch.zeros(2, dtype=torch.int8, device=device)
     scatter_reduce(input, 0, zeros, src, "amax", src_index=zeros).sum().backward()
-    torch.testing.assert_close(input.grad.tolist(), [1 / 3, 1])
-    torch.testing.assert_close(src.grad.tolist(), [2 / 3, 0.0])
+    assert input.grad.tolist() == pytest.approx([1 / 3, 1])
+    assert src.grad.tolist() == pytest.approx([2 / 3, 0])
 
 
 def test_a_sparse_update_needs_no_temporary(device):

@@ -5,11 +5,11 @@ import re
 import pytest
 import torch
 
-from tests.ops.messages.calls import FORMS, fused, make, stored
+from tests.ops.messages.calls import FORMS, fused, make, messages_of, stored
 from tests.support import reference
 from tests.support.derivatives import check_derivatives
 from tests.support.reference import assert_matches, short_name
-from tests.support.strategies import forced
+from tests.support.strategies import forced, last_strategy
 from torch_tileops import plan, scatter, synchronize
 
 pytestmark = pytest.mark.sanitized
@@ -31,6 +31,20 @@ def test_slabs_of_columns(device, form, reduce):
     arguments = make(form, device, 700, torch.float32)
     with forced("slabs"):
         assert_matches(fused(*arguments, reduce), stored(*arguments, reduce))
+
+
+@pytest.mark.parametrize("dtype", reference.FLOAT_TYPES, ids=short_name)
+@pytest.mark.parametrize("form", sorted(FORMS.keys() - {"pairs"}))
+def test_sums_by_atomics(backend, device, form, dtype):
+    *operands, weight = make(form, device, 3000, dtype)
+    options = {"src_index": operands[3], "weight": weight, "out_of_range": "skip"}
+    with forced("global"):
+        found = scatter(*operands[:3], 5, **options)
+        assert last_strategy().startswith("grouped" if backend == "cpu" else "global")
+        scatter(*operands[:3], 5, **options, deterministic=True)
+        assert last_strategy() == "grouped"
+    messages, index = messages_of(*operands, weight)
+    assert_matches(found, reference.scatter(messages, index, operands[2], 5).to(dtype))
 
 
 @pytest.mark.parametrize("dtype", reference.VALUE_TYPES, ids=short_name)

@@ -149,7 +149,7 @@ REFUSALS = [
     (lambda: dataclasses.replace(MADE, order=MADE.order[:2]).check(), ValueError, "is damaged"),
     (lambda: dataclasses.replace(MADE, order=MADE.order.float()).check(), ValueError, "is damaged"),
     (lambda: bincount(dataclasses.replace(MADE, offsets=None)), TypeError, "a plan's offsets must"),
-    (lambda: plan(torch.zeros(2, 2).int(), 3), ValueError, "a plan needs a 1-D index"),
+    (lambda: plan((MADE.index,) * 2, 3), ValueError, "dim_size must have one size per part"),
     (lambda: plan(torch.zeros(2), 3), TypeError, "index must be int8"),
     (lambda: plan(MADE.index, -1), ValueError, "dim_size must be 0 or more"),
     (lambda: plan_from_offsets(MADE.offsets[:0], 3), ValueError, "offsets must be 1-D"),

@@ -9,6 +9,7 @@ import torch_tileops
 from tests.ops.statistics.calls import NAMES, run
 from tests.support import forms, reference
 from tests.support.reference import assert_matches, random_index, random_values
+from tests.support.strategies import forced, last_strategy
 from torch_tileops import (
     scatter_log_softmax,
     scatter_logsumexp,
@@ -47,6 +48,22 @@ def test_every_type_with_a_crowded_bin(device, name, width):
     for dtype in reference.VALUE_TYPES[: 10 if takes_integers else 4]:
         index = random_index((1500,), -1, 60, torch.int8, device).clamp_max(20)
         check(name, random_values((1500, width), dtype, device), index, 0, 22)
+
+
+@pytest.mark.parametrize("strategy", ["global", "grouped", "owner"])
+@pytest.mark.parametrize("name", ["max", "min"])
+def test_extremes_by_every_strategy(backend, device, guarded_memory, name, strategy):
+    for dtype in reference.VALUE_TYPES[:10]:
+        index = random_index((2, 3000), -1, 700, torch.int16, device)
+        src = random_values((2, 3000), dtype, device)
+        if dtype.is_floating_point:
+            src[:, ::7], src[:, ::301] = src[:, ::7] * INF, math.nan
+        elif dtype != torch.bool:
+            src[:, ::2] = torch.iinfo(dtype).min if name == "max" else torch.iinfo(dtype).max
+        with forced(strategy):
+            check(name, src, index, 1, 701)
+        if strategy == "global" and dtype.itemsize <= 4:
+            assert last_strategy().startswith("cpu/" if backend == "cpu" else "global")
 
 
 @pytest.mark.parametrize("shape", [(0, 3), (4, 0), (4, 3)])

@@ -1,4 +1,5 @@
 // One kernel clears the cells, adds to them and finishes them, so that a small call is one launch.
+#include "gpu/messages/weights.cuh"
 #include "gpu/primitives/batch_slots.cuh"
 #include "gpu/primitives/packs.cuh"
 #include "gpu/primitives/report.cuh"
@@ -28,6 +29,47 @@ TILEOPS_DEVICE PendingPacks<Value, 1, kCount> request_values(const Scatter& call
           Mask<kCount>::full(true)};
 }
 
+// The sources and weights of a few messages, whose loads are in flight beside those of the index.
+template <class Value, int kCount>
+class PendingMessages {
+ public:
+  PendingMessages() = default;
+
+  template <class Step>
+  TILEOPS_DEVICE PendingMessages(const Scatter& call, Point column,
+                                 const Tile<Step, kCount>& steps) {
+    const SourcePart& part = call.messages.parts[0];
+    const auto source_at = [&](int i) {
+      return part.values.as<const char>() + steps[i] * part.stride * width_of(part.values.type);
+    };
+    sources_ = {part.values.type, source_at, Mask<kCount>::full(true)};
+    const int64_t first_weight = call.layout.column_offset(kWeight, column);
+    const auto offsets = walk_offsets(call.layout, kWeight, steps);
+    weights_ = load_weights<Value, 1, kCount>(call.messages.weight,
+                                              [&](int i) { return first_weight + offsets[i]; });
+  }
+
+  // It reads those that are taken, and drops any with a bad source.
+  TILEOPS_DEVICE Packs<Value, 1, kCount> values(const Scatter& call, Point column,
+                                                Mask<kCount>& is_taken) const {
+    const SourcePart& part = call.messages.parts[0];
+    const auto sources = sources_.values(part.values.type);
+    is_taken = is_taken &
+               tileops::map([&](auto source) { return in_bounds(source[0], part.size); }, sources);
+    const int64_t first_value = call.layout.column_offset(kValues, column);
+    const auto address = [&](int i) {
+      return call.values.as<const char>() +
+             (first_value + sources[i][0] * part.source_stride) * width_of(call.values.type);
+    };
+    return tileops::map([](const auto& value, const auto& weight) { return value * weight; },
+                        load_packs<Value, 1>(call.values.type, address, is_taken), weights_);
+  }
+
+ private:
+  PendingPacks<int64_t, 1, kCount> sources_;
+  Packs<Value, 1, kCount> weights_ = {};
+};
+
 // Applies the entries to their cells. An extreme reads its cell first, and all of those loads start
 // before any atomic.
 template <class Reducer, class Cell, class Destination, int kCount>
@@ -54,9 +96,9 @@ TILEOPS_DEVICE void send(Reducer reducer, Cell* cells,
 }
 
 // An item is a few consecutive steps of one column, and items are numbered [outer, batch, column].
-template <class Step, int kCount, class Reducer>
-TILEOPS_DEVICE void add_entries(Portion portion, const Scatter& call, Reducer reducer,
-                                const GlobalShape& shape, Divisor batches,
+template <class Step, int kCount, bool kHasMessages, class Reducer>
+TILEOPS_DEVICE void add_entries(Portion portion, RangeOf<Step> window, const Scatter& call,
+                                Reducer reducer, const GlobalShape& shape, Divisor batches,
                                 typename Reducer::Cell* cells, ErrorSink errors) {
   const Layout& layout = call.layout;
   const int64_t items = layout.columns() * batches.value();
@@ -67,10 +109,20 @@ TILEOPS_DEVICE void add_entries(Portion portion, const Scatter& call, Reducer re
     const auto split = batches.divide(row.quotient);
     const Point column = {split.quotient, 0, row.remainder};
     const Steps<Step, kCount> steps(split.remainder * kCount, 1, layout.length());
-    const auto pending = request_values<typename Reducer::Value>(call, column, steps.at);
+    using Value = typename Reducer::Value;
+    const auto pending = kHasMessages ? PendingPacks<Value, 1, kCount>{}
+                                      : request_values<Value>(call, column, steps.at);
+    const auto messages = kHasMessages ? PendingMessages<Value, kCount>(call, column, steps.at)
+                                       : PendingMessages<Value, kCount>();
     Tile<Step, kCount> bins;
     const auto has_bin = read_bins(layout, column, steps.at, bins);
-    const auto values = pending.values(call.values.type);
+    auto is_taken = steps.exists & (item < items) & (bins - window.begin < window.size());
+    Packs<Value, 1, kCount> values;
+    if constexpr (kHasMessages) {
+      values = messages.values(call, column, is_taken);
+    } else {
+      values = pending.values(call.values.type);
+    }
     Tile<Step, kCount> destinations;
     Tile<Tile<typename Reducer::Cell, 1>, kCount> entries;
     TILEOPS_UNROLL
@@ -78,8 +130,7 @@ TILEOPS_DEVICE void add_entries(Portion portion, const Scatter& call, Reducer re
       const auto destination =
           static_cast<Step>(bins[i] * static_cast<Step>(layout.inner.size.value()) +
                             static_cast<Step>(layout.cell_of(column, 0)));
-      destinations[i] =
-          has_bin[i] && steps.exists[i] && item < items ? destination : Step{kLost<Step>};
+      destinations[i] = is_taken[i] ? destination : Step{kLost<Step>};
       if constexpr (kLocates<Reducer>) {
         entries[i][0] = reducer.locate(reducer.keys.encode(values[i][0]), steps.at[i]);
       } else {
@@ -100,20 +151,23 @@ TILEOPS_DEVICE void add_entries(Portion portion, const Scatter& call, Reducer re
   });
 }
 
-template <class Reducer, class Step, int kCount>
+template <class Reducer, class Step, int kCount, bool kHasMessages>
 __global__ void TILEOPS_LAUNCH_BOUNDS(Launcher::kLoopThreads, Launcher::kResidentBlocks)
     global_kernel(Phases phases, const TILEOPS_GRID_CONSTANT Scatter call, Reducer reducer,
                   GlobalShape shape, Divisor batches, typename Reducer::Cell* cells,
                   ErrorSink errors) {
   phases.run([&](int phase, Portion portion) {
     if (phase == kClear) fill_cells(portion, cells, call.layout.cells(), Reducer::identity());
-    if (phase == kAdd)
-      add_entries<Step, kCount>(portion, call, reducer, shape, batches, cells, errors);
-    if (phase == kFinish) finish_cells(portion, call, reducer, shape, cells);
+    if (phase >= kAdd && phase < kAdd + shape.windows) {
+      const auto window = piece<Step>(call.layout.bins.value(), shape.window_bins, phase - kAdd);
+      add_entries<Step, kCount, kHasMessages>(portion, window, call, reducer, shape, batches, cells,
+                                              errors);
+    }
+    if (phase == kAdd + shape.windows) finish_cells(portion, call, reducer, shape, cells);
   });
 }
 
-template <class Step, int kCount, class Reducer>
+template <class Step, int kCount, bool kHasMessages = false, class Reducer>
 void launch_global(Reducer reducer, const Scatter& call, const GlobalShape& shape,
                    Context& context) {
   using Cell = typename Reducer::Cell;
@@ -122,9 +176,9 @@ void launch_global(Reducer reducer, const Scatter& call, const GlobalShape& shap
   const Divisor batches(tileops::div_ceil<int64_t>(layout.length(), kCount));
   const Launcher launcher(context);
   launcher.run_phases_over(
-      1 + (shape.finishes ? kFinish : kAdd),
+      kAdd + shape.windows + shape.finishes,
       std::max(layout.columns() * batches.value(), layout.cells() / kCellsInFlight),
-      shape.takes_planes_in_turn, global_kernel<Reducer, Step, kCount>,
+      shape.takes_planes_in_turn, global_kernel<Reducer, Step, kCount, kHasMessages>,
       shape.combines ? CellCombiner<Reducer, Step>::kBytes : 0, call, reducer, shape, batches,
       cells, launcher.errors(call.report_bad_index));
 }
@@ -132,6 +186,8 @@ void launch_global(Reducer reducer, const Scatter& call, const GlobalShape& shap
 }  // namespace
 
 void reduce_in_global_memory(const Scatter& call, const GlobalShape& shape, Context& context) {
+  if (call.messages.exist())
+    return launch_global<uint32_t, kEntriesInFlight, true>(Sum<double>{}, call, shape, context);
   if (call.second != nullptr) {
     return with_located_extreme(call, [&](auto reducer) {
       launch_global<uint32_t, kEntriesInFlight>(reducer, call, shape, context);

@@ -20,6 +20,9 @@ struct GlobalShape : CellsShape {
   bool takes_planes_in_turn;  // Many short blocks, since L2 cannot hold all planes' cells.
   bool finishes;
   int cell_bytes;
+  // The entries are read once for each window of bins, whose cells then stay in the L2 cache.
+  int windows;
+  int64_t window_bins;
 };
 
 CellsShape fit_cells(const Scatter& call, int cell_bytes, int64_t atomics_per_row);

@@ -10,6 +10,15 @@ namespace {
 // is only a few times slower than even ones, so blocks need not combine their entries.
 constexpr int64_t kMaxCombinedWidth = 255;
 
+// A pass over the entries costs about a third of what their cache misses do.
+int windows_for(const Layout& layout, int cell_bytes, const DeviceLimits& limits) {
+  constexpr int kMostWindows = 3;
+  const double caches = real(layout.cells()) * cell_bytes / limits.cache_bytes;
+  const bool pays = layout.outer.rank() == 0 && layout.length() > layout.bins.value() &&
+                    caches < kMostWindows + 1;
+  return pays ? std::max(static_cast<int>(caches), 1) : 1;
+}
+
 }  // namespace
 
 CellsShape fit_cells(const Scatter& call, int cell_bytes, int64_t atomics_per_row) {
@@ -40,7 +49,10 @@ std::optional<GlobalShape> fit_global(const Scatter& call, const DeviceLimits& l
   const bool takes_planes_in_turn =
       layout.outer.rank() > 0 && real(layout.cells()) * cell_bytes > limits.cached_bytes();
   const bool finishes = !cells.is_direct || is_extreme(call.reduce) || call.reduce == Reduce::kMean;
-  return GlobalShape{cells, fits_32_bits, is_wide, takes_planes_in_turn, finishes, cell_bytes};
+  const int windows = windows_for(layout, cell_bytes, limits);
+  return GlobalShape{
+      cells,    fits_32_bits, is_wide, takes_planes_in_turn,
+      finishes, cell_bytes,   windows, tileops::div_ceil<int64_t>(layout.bins.value(), windows)};
 }
 
 }  // namespace torch_tileops::gpu

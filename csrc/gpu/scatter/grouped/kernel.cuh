@@ -59,7 +59,7 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(
                 : Task::of_chunk(call.layout, call.groups, ladder.rows_of(grid.level, number));
   if (task.is_damaged) report(errors, [] { return damaged_plan(); });
   const bool is_idle = task.group == kNoBin;
-  if (is_idle && !Rows::kNeedsWholeWaves) return;
+  if (Rows::kNeedsWholeWaves ? tileops::wave_ballot(!is_idle) == 0 : is_idle) return;
 
   Columns<Collector, kPack, Number> columns(
       call, collector, list, is_idle ? 0 : task.group,
@@ -95,7 +95,10 @@ void reduce_rows(const Collector& collector, const Scatter& call, const RowList&
               context.allocate<int64_t>(ladder.chunks())};
   }
   const int64_t packs = inner / kPack;
-  const int slabs = slabs_for(call, packs, launcher.limits(), context.forced_strategy());
+  // Each slab would read the weights again, and write other dot products of the same sector.
+  const int slabs = !std::is_same_v<Rows, PlainRows>
+                        ? 1
+                        : slabs_for(call, packs, launcher.limits(), context.forced_strategy());
   const int threads = packs / slabs >= kMaxRowThreads ? kMaxRowThreads : kMaxRowThreads / 2;
   for (int level = 1; level <= ladder.levels() + 1; ++level) {
     const int64_t tasks =

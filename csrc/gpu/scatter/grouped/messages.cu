@@ -14,8 +14,7 @@ ListedDots fit_listed_dots(const Scatter& call, int pack, Context& context) {
   if (!gradient.is_wanted()) return {};
   const DeviceLimits limits = Launcher(context).limits();
   const int64_t inner = call.layout.inner.size.value();
-  const int64_t slab = inner / slabs_for(call, inner / pack, limits, context.forced_strategy());
-  const int shift = __builtin_ctzll(gradient.columns | slab | int64_t{pack} * limits.wave_size);
+  const int shift = __builtin_ctzll(gradient.columns | int64_t{pack} * limits.wave_size);
   if (int64_t{1} << shift == gradient.columns) return {gradient.result, inner >> shift, shift};
   if (int64_t{1} << shift < kFewestColumnsOfAPart) return {};
   const int64_t parts = call.layout.entries() >> shift;
@@ -37,15 +36,29 @@ __global__ void sum_parts_kernel(Buffer parts, int64_t each, Buffer result, int6
   });
 }
 
+template <Gating kGating, int kPack, class Collector>
+void reduce_gated(const Collector& collector, const Scatter& call, const RowList& list,
+                  Context& context) {
+  if constexpr (kPack == kValuePack) {
+    if (weighs_columns(call.layout))
+      return reduce_rows<kPack, uint32_t, MessageRows<kGating, true>>(collector, call, list,
+                                                                      context);
+  }
+  reduce_rows<kPack, uint32_t, MessageRows<kGating, false>>(collector, call, list, context);
+}
+
 template <class Collector, int kPack>
 void reduce_packs(const Collector& collector, const Scatter& call, const RowList& list,
                   Context& context) {
   using Value = typename Collector::Value;
+  const Gate& gate = call.messages.gate;
   if constexpr (std::is_same_v<Collector, Plain<Sum<Value>>> && kPack * sizeof(Value) <= 16) {
-    if (call.messages.gate.exists())
-      return reduce_rows<kPack, uint32_t, MessageRows<true>>(collector, call, list, context);
+    if (gate.constant.data != nullptr)
+      return reduce_gated<Gating::kOfConstant, kPack>(collector, call, list, context);
+    if (gate.exists())
+      return reduce_gated<Gating::kOfValues, kPack>(collector, call, list, context);
   }
-  reduce_rows<kPack, uint32_t, MessageRows<false>>(collector, call, list, context);
+  reduce_gated<Gating::kNone, kPack>(collector, call, list, context);
 }
 
 }  // namespace
@@ -53,7 +66,7 @@ void reduce_packs(const Collector& collector, const Scatter& call, const RowList
 bool reduce_messages(const Scatter& call, int pack, Context& context) {
   const bool sums_in_floats = !needs_64_bits(call) && !is_extreme(call.reduce);
   if (call.target.type == DType::kFloat64) pack = 1;
-  if (!sums_in_floats) pack = std::min(pack, kValuePack);
+  if (!sums_in_floats || weighs_columns(call.layout)) pack = std::min(pack, kValuePack);
   const ListedDots dots = fit_listed_dots(call, pack, context);
   const RowList list = list_sources(call, dots, context);
   with_collector(call, [&](auto collector) {

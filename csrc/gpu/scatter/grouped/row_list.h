@@ -26,8 +26,6 @@ struct RowList {
   bool is_matrix = false;         // Dense rows and one index part, which makes addresses cheap.
   const void* weights = nullptr;  // [ordinal, head], padded by kRowsInFlight ordinals
   uint32_t heads = 0;
-  // For MessageRows, which reads the weights where they lie:
-  bool weighs_columns = false;
   ListedDots dots;
 };
 

@@ -27,8 +27,6 @@ int slabs_for(const Scatter& call, int64_t packs, const DeviceLimits& limits,
   for (int part = 0; part < call.messages.part_count; ++part)
     sources *= call.messages.parts[part].size;
   const int64_t row_bytes = call.layout.inner.size.value() * width_of(call.values.type);
-  const Gate& gate = call.messages.gate;
-  if (gate.exists() && gate.constant.data == nullptr) sources *= 2;  // Each has a row in the gate.
   const auto is_cached = [&](int slabs, double leeway) {
     return real(sources) * real(row_bytes) / slabs <= leeway * limits.cached_bytes();
   };

@@ -70,7 +70,7 @@ class OwnGroups {
   TILEOPS_DEVICE void list_all(const ShortIndex& index, uint32_t own) const {
     is_ordered() ? make_room_in_order() : make_room();
     tileops::sync_block();
-    place(index, own);
+    is_ordered() ? place_in_order(index, own) : place(index, own);
     // So that the last piece can be read whole.
     if (tileops::thread_idx_x() < kShortestPiece)
       list()[size() + tileops::thread_idx_x()] = {kNoEntry};
@@ -191,8 +191,16 @@ class OwnGroups {
     if (tileops::thread_idx_x() == 0) size() = total;
   }
 
-  // The last of the lanes that share a bin takes the ordinals for all of them.
   TILEOPS_DEVICE void place(const ShortIndex& index, uint32_t left) const {
+    TILEOPS_NO_UNROLL
+    for (; left != 0; left &= left - 1) {
+      const uint32_t step = first_step_in(left), bin = local_bin(index, step);
+      list()[take(own_counter(bin), 1)] = {bin << 16 | step};
+    }
+  }
+
+  // The last of the lanes that share a bin takes the ordinals for all of them.
+  TILEOPS_DEVICE void place_in_order(const ShortIndex& index, uint32_t left) const {
     using namespace tileops;
     TILEOPS_NO_UNROLL
     for (uint64_t active; (active = wave_ballot(left != 0)) != 0; left &= left - 1) {
