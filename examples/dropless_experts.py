@@ -28,7 +28,9 @@ class Experts(nn.Module):
         token, ends = choices.order // self.top, choices.offsets[1:]
         hidden = grouped_mm(gather(tokens, 0, token), self.up, offs=ends).relu()
         rows = grouped_mm(hidden, self.down, offs=ends)
-        return scatter(rows, token, 0, len(tokens), weight=gather(gates.flatten(), 0, choices.order))
+        return scatter(
+            rows, token, 0, len(tokens), weight=gather(gates.flatten(), 0, choices.order)
+        )
 
 
 def training_step(layer: nn.Module, tokens: Tensor, wanted: Tensor) -> Callable[[], Tensor]:

@@ -65,7 +65,9 @@ class FusedGAT(_Layer):
     The heads lie side by side in the result. In training, `dropout` drops attention weights.
     """
 
-    def __init__(self, in_channels: int, out_channels: int, heads: int = 1, dropout: float = 0) -> None:
+    def __init__(
+        self, in_channels: int, out_channels: int, heads: int = 1, dropout: float = 0
+    ) -> None:
         super().__init__(in_channels, heads * out_channels)
         self.heads, self.dropout = heads, dropout
         self.att_src = _glorot(1, heads, out_channels)

@@ -141,6 +141,12 @@ class ShapedPlan(Plan):
 
     Attributes:
         bins: An empty tensor of shape ``[0, *dim_size]``.
+
+    Example:
+        >>> from torch_tileops import plan
+        >>> cells = plan((torch.tensor([1, 0, 1]), torch.tensor([0, 1, 0])), (2, 2))
+        >>> cells.order.tolist(), cells.offsets.tolist(), cells.dim_size
+        ([1, 0, 2], [0, 0, 1, 3, 3], (2, 2))
     """
 
     __module__ = "torch_tileops"

@@ -11,12 +11,13 @@ values, index = torch.ones(2), torch.tensor([0, 1])
 # What any op is given for an argument of this name and type.
 ARGUMENTS = {
     "Tensor": dict.fromkeys(["src", "input", "source"], values)
-    | dict.fromkeys(["index", "offsets", "value", "expected", "desired"], index)
+    | dict.fromkeys(["index", "offsets", "value", "expected", "desired", "keys"], index)
     | {"target": index.clone(), "tiles": index[:, None]},
-    "List[Tensor]": dict.fromkeys(["index", "src_index", "tile_index"], (index,)),
+    "List[Tensor]": dict.fromkeys(["index", "src_index", "tile_index"], (index,))
+    | {"values": (values,), "edges": (torch.arange(3),)},
     "Optional[Tensor]": {"weight": values},
-    "int": {"dim": 0, "dim_size": 2, "length": 2},
-    "List[int]": {"dim_size": [2], "tile_shape": [1]},
+    "int": {"dim": 0, "dim_size": 2, "length": 2, "size": 2},
+    "List[int]": {"dim_size": [2], "tile_shape": [1], "bins": [2]},
     "str": {"reduce": "sum"},
     "Optional[Device]": {"device": torch.device("cuda:0")},
 }

@@ -49,12 +49,14 @@ void check_messages_and_bins(const at::Tensor& x, const at::Tensor& index) {
   const at::Tensor rows = x.unsqueeze(1);
   expect("gather_dot", tt::gather_dot(rows, index, rows, std::nullopt), {4, 2, 16});
   expect("a 0-d src", tt::scatter_reduce(x, 0, index, x[1], "sum"), {3, 2, 8});
-  expect("a 0-d weight", tt::scatter_reduce(x, 0, index, x, "sub", true, {.weight = x[1]}), {-3, 2, -6});
+  expect("a 0-d weight", tt::scatter_reduce(x, 0, index, x, "sub", true, {.weight = x[1]}),
+         {-3, 2, -6});
   const tt::IndexOptions skip = {.out_of_range = "skip"};
   expect("IndexOptions", tt::scatter_reduce(x, 0, index + 1, x, "sum", true, skip), {1, 4, 4});
   expect("planned", tt::scatter(x, tt::planned({index, index}, {{3, 3}})).diagonal(), {2, 0, 5});
   expect("histogram", tt::histogram({{x, 2}}), {2, 1});
-  expect("two axes", tt::histogram({{x, 1, {{0, 3}}}, {.values = x, .edges = x}}, {.weight = x}), {1, 2});
+  expect("two axes", tt::histogram({{x, 1, {{0, 3}}}, {.values = x, .edges = x}}, {.weight = x}),
+         {1, 2});
   expect("factorize", tt::factorize(index).unique, {2, 0});
 }
 

@@ -28,7 +28,7 @@ def test_a_new_target_holds_cells_of_its_own_width(device, dtype):
 
 @pytest.mark.backends("cuda", "wave32", "wave64")
 def test_millions_of_cells_are_taken_in_windows(device):
-    bins = 4_000_001  # Their cells are twice an H100's L2 cache, or an H200's.
+    bins = 4_000_001  # Their cells are over twice an H100's L2 cache, or an H200's.
     index = torch.randint(-1, bins, (bins + 9,), device=device, dtype=torch.int32)
     src = torch.randint(9, (len(index), 4), device=device).float()
     with forced("global"):

@@ -59,7 +59,8 @@ REDUCTIONS = [
         "mean",
     ),
     Sample(
-        t.scatter_reduce_, lambda op, a: op(extremes(t.scatter_reduce, a), 0, a.index, a.x, "sum")
+        t.scatter_reduce_,
+        lambda op, a: op(extremes(t.scatter_reduce, a), 0, a.index, a.x, "sum", deterministic=True),
     ),
     Sample(t.scatter_reduce, extremes),
     Sample(

@@ -115,7 +115,7 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kBinningThreads, kBinningBlocks)
         return bin < size && sum != kLost<Step> ? sum * size + bin : Step{kLost<Step>};
       };
       const auto values = read_values<Value>(layout, part, steps.at);
-      bins = map(fold, bins, bins_of<Step>(Binner(binners[part]), values));
+      bins = map(fold, bins, bins_of<Step>(binners[part], values));
     }
     if (counted > 0) {
       TILEOPS_UNROLL

@@ -26,7 +26,6 @@ bool can_add_messages(const Scatter& call) {
 
 // An atomic on a row of one sector costs less than sorting and listing its message.
 bool prefers_atomics(const Scatter& call) {
-  constexpr int64_t kColumnsOfASector = 4;
   return call.layout.columns() <= kColumnsOfASector && !call.groups.exist() &&
          !call.groups_sparsely();
 }

@@ -58,12 +58,12 @@ struct Edges {
   }
 
   Tensor reduce(const Tensor& values, const Tensor& weight, Reduce reduce = Reduce::kSum,
-                std::optional<at::ScalarType> dtype = std::nullopt) const {
+                std::optional<at::ScalarType> dtype = std::nullopt, int if_empty = 0) const {
     return kScatterMessages(arg::Sources{values}, arg::Index{target.index.ref()},
                             arg::SrcIndex{source.index.ref()}, arg::Weight{weight}, arg::Dim{dim},
                             arg::DimSize{target.sizes}, arg::Reduce{reduce}, arg::Dtype{dtype},
-                            arg::kSkip, arg::Deterministic{deterministic}, arg::Gate{gate()},
-                            arg::IsTransposed{is_transposed});
+                            arg::FillValue{if_empty}, arg::kSkip, arg::Deterministic{deterministic},
+                            arg::Gate{gate()}, arg::IsTransposed{is_transposed});
   }
 
   // `input` is one more value in each bin.
@@ -161,7 +161,11 @@ struct LocalSum {
         wide(at::toOpMathType(call.result_type)) {
     const bool divides = call.reduce == Reduce::kMean || is_extreme(call.reduce);
     if (!divides && call.initial != Initial::kFallback) return;
-    Tensor terms = is_extreme(call.reduce) ? count_ties(call) : count_messages(call);
+    if (is_extreme(call.reduce) && call.initial == Initial::kNothing) {
+      divisor = count_ties(call, /*if_empty=*/1);  // which spares a pass over the bins
+      return;
+    }
+    Tensor terms = is_extreme(call.reduce) ? count_ties(call, 0) : count_messages(call);
     if (call.initial == Initial::kFallback) has_input = terms == 0;
     if (call.initial == Initial::kOperand)
       terms = has_input.defined() ? terms + has_input : terms + 1;
@@ -178,7 +182,7 @@ struct LocalSum {
     return edges.reduce(one.expand_symint(shape), {}, Reduce::kSum, at::kLong);
   }
 
-  Tensor count_ties(const KeptMessages& call) {
+  Tensor count_ties(const KeptMessages& call, int if_empty) {
     values = values.to(wide);
     const Tensor fixed = values.detach();
     const Tensor fixed_weight = weight.defined() ? weight.detach() : weight;
@@ -194,7 +198,8 @@ struct LocalSum {
     edges.target.gate = extreme;
     edges.source.gate = fixed;
     edges.gate_weight = fixed_weight;
-    return edges.reduce(fixed.new_ones({}).expand_as(fixed), {});
+    return edges.reduce(fixed.new_ones({}).expand_as(fixed), {}, Reduce::kSum, std::nullopt,
+                        if_empty);
   }
 };
 

@@ -60,9 +60,12 @@ void plain_in_place(const PlainInPlaceCall& call) {
 }
 
 Tensor for_entries(const ForEntriesCall& call) {
-  if (is_idle(call)) return call.src.expand_symint(call.index.parts[0].sym_sizes());
   check_index(call.index);
-  return call.src.expand_symint(gather_shapes(call.input, call.index, call.dim).entries);
+  if (call.index.parts[0].dim() != 1 && is_idle(call)) return call.src.alias();
+  const Shape entries = gather_shapes(call.input, call.index, call.dim).entries;
+  // The gradient of an expansion is a sum, which PyTorch lacks for some types.
+  return is_known_equal(product(entries), 1) ? call.src.view_symint(entries)
+                                             : call.src.expand_symint(entries);
 }
 
 auto call_reduce_into(const auto& op, const auto& on_messages, auto input, int64_t dim,

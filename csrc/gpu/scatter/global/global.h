@@ -6,6 +6,8 @@
 
 namespace torch_tileops::gpu {
 
+inline constexpr int64_t kColumnsOfASector = 4;  // of float64 cells
+
 // What the strategies with atomics in global memory share.
 struct CellsShape {
   bool is_direct;  // Whether a new target holds the cells itself.

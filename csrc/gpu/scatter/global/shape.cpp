@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "core/accuracy.h"
 #include "core/reducers.h"
 #include "gpu/runtime/limits.h"
@@ -10,13 +12,13 @@ namespace {
 // is only a few times slower than even ones, so blocks need not combine their entries.
 constexpr int64_t kMaxCombinedWidth = 255;
 
-// A pass over the entries costs about a third of what their cache misses do.
+// A pass over narrow rows costs about a third of what their cache misses do.
 int windows_for(const Layout& layout, int cell_bytes, const DeviceLimits& limits) {
-  constexpr int kMostWindows = 3;
+  constexpr double kFewestCaches = 2, kMostCaches = 4;
   const double caches = real(layout.cells()) * cell_bytes / limits.cache_bytes;
-  const bool pays = layout.outer.rank() == 0 && layout.length() > layout.bins.value() &&
-                    caches < kMostWindows + 1;
-  return pays ? std::max(static_cast<int>(caches), 1) : 1;
+  const bool pays = layout.outer.rank() == 0 && layout.inner.size.value() <= kColumnsOfASector &&
+                    layout.length() > layout.bins.value() && caches >= kFewestCaches && caches <= kMostCaches;
+  return pays ? static_cast<int>(std::ceil(caches)) : 1;
 }
 
 }  // namespace

@@ -95,10 +95,7 @@ void reduce_rows(const Collector& collector, const Scatter& call, const RowList&
               context.allocate<int64_t>(ladder.chunks())};
   }
   const int64_t packs = inner / kPack;
-  // Each slab would read the weights again, and write other dot products of the same sector.
-  const int slabs = !std::is_same_v<Rows, PlainRows>
-                        ? 1
-                        : slabs_for(call, packs, launcher.limits(), context.forced_strategy());
+  const int slabs = slabs_for(call, packs, launcher.limits(), context.forced_strategy());
   const int threads = packs / slabs >= kMaxRowThreads ? kMaxRowThreads : kMaxRowThreads / 2;
   for (int level = 1; level <= ladder.levels() + 1; ++level) {
     const int64_t tasks =

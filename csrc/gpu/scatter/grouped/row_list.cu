@@ -70,11 +70,6 @@ int64_t row_bytes(const Scatter& call) {
                                            : call.layout.step_axis().stride[kValues]);
 }
 
-int64_t heads_of(const Scatter& call) {
-  const Layout& layout = call.layout;
-  return call.messages.weight.data != nullptr ? layout.last_offset(kWeight, layout.inner) + 1 : 0;
-}
-
 template <class Value>
 RowList list_with(const Scatter& call, int64_t heads, const ListedDots& dots, Context& context) {
   const Layout& layout = call.layout;
@@ -105,14 +100,6 @@ bool can_list_rows(const Scatter& call) {
          !Numbers::need_64_bits(std::max({row_limit(call), row_bytes(call), row_count(layout),
                                           layout.step_axis().stride[kWeight], layout.cells() / 2,
                                           layout.entries() / 32}));
-}
-
-bool can_list_weights(const Scatter& call) {
-  const int64_t heads = heads_of(call);
-  const bool are_few =
-      !weighs_columns(call.layout) && heads * kValuePack <= call.layout.inner.size.value();
-  return (heads <= 1 || are_few) && !call.messages.gate.exists() &&
-         !call.weight_gradient.is_wanted();
 }
 
 RowList list_rows(const Scatter& call, Context& context) {

@@ -31,6 +31,8 @@ struct RowList {
 
 // These take a layout from by_rows().
 bool can_list_rows(const Scatter& call);
+// How many weights of one message a list would hold.
+int64_t heads_of(const Scatter& call);
 // Whether a list of the weights would be far smaller than the messages, and is all they need.
 bool can_list_weights(const Scatter& call);
 

@@ -1,5 +1,6 @@
 #include "gpu/runtime/limits.h"
 #include "gpu/scatter/grouped/grouped.h"
+#include "gpu/scatter/grouped/row_list.h"
 
 namespace torch_tileops::gpu {
 namespace {
@@ -9,6 +10,19 @@ constexpr int64_t kMinSlabBytes = 256;
 constexpr int64_t kReadsWorthSlabs = 4;
 
 }  // namespace
+
+int64_t heads_of(const Scatter& call) {
+  const Layout& layout = call.layout;
+  return call.messages.weight.data != nullptr ? layout.last_offset(kWeight, layout.inner) + 1 : 0;
+}
+
+bool can_list_weights(const Scatter& call) {
+  const int64_t heads = heads_of(call);
+  const bool are_few =
+      !weighs_columns(call.layout) && heads * kValuePack <= call.layout.inner.size.value();
+  return (heads <= 1 || are_few) && !call.messages.gate.exists() &&
+         !call.weight_gradient.is_wanted();
+}
 
 // Short chunks balance better, and long ones need fewer launches and states. Narrow rows want short
 // ones, since several groups share a wave, which takes as long as its longest. So do very wide
@@ -21,18 +35,25 @@ Ladder ladder_for(const Layout& rows) {
 // Messages read each source many times, from the cache if their slab of all sources fits.
 int slabs_for(const Scatter& call, int64_t packs, const DeviceLimits& limits,
               std::optional<Strategy> forced) {
-  if (!call.messages.exist()) return 1;
+  // Unless the weights are listed, each slab would fetch them again, and write dot products to the
+  // same sectors.
+  const bool fetches_weights =
+      !can_list_weights(call) &&
+      (call.messages.weight.data != nullptr || call.messages.gate.weight.data != nullptr);
+  if (!call.messages.exist() || fetches_weights) return 1;
   if (forced == Strategy::kSlabs) return packs % 2 == 0 ? 2 : 1;
   int64_t sources = 1;
   for (int part = 0; part < call.messages.part_count; ++part)
     sources *= call.messages.parts[part].size;
   const int64_t row_bytes = call.layout.inner.size.value() * width_of(call.values.type);
+  // A gate costs so many instructions that only a wave with one group keeps up with the cache.
+  const int64_t narrowest = call.messages.gate.exists() ? 2 * kMinSlabBytes : kMinSlabBytes;
   const auto is_cached = [&](int slabs, double leeway) {
     return real(sources) * real(row_bytes) / slabs <= leeway * limits.cached_bytes();
   };
   if (call.layout.length() / kReadsWorthSlabs < sources || is_cached(1, 2)) return 1;
   int slabs = 1;
-  while (!is_cached(slabs, 1) && packs / slabs % 2 == 0 && row_bytes / slabs / 2 >= kMinSlabBytes)
+  while (!is_cached(slabs, 1) && packs / slabs % 2 == 0 && row_bytes / slabs / 2 >= narrowest)
     slabs *= 2;
   return is_cached(slabs, 2) ? slabs : 1;
 }
