@@ -1,12 +1,11 @@
 // Tile space. Tiles at one site are combined in the cache first, since an atomic costs as much as
 // dozens of vector additions.
 #include <algorithm>
-#include <atomic>
 
 #include "cpu/atomics/apply.h"
 #include "cpu/atomics/atomics.h"
 #include "cpu/atomics/turn.h"
-#include "cpu/primitives/runs.h"
+#include "cpu/primitives/jobs.h"
 #include "cpu/primitives/simd.h"
 #include "cpu/sort/sort.h"
 
@@ -264,18 +263,17 @@ Outcome tile_atomic(const TileAtomic& call, Context& context) {
   // whose first tile lies in its stretch.
   const Patches patches(space);
   const int64_t stretch = div_ceil(kStretchCells, space.volume());
-  const int64_t jobs = div_ceil(count, stretch) * patches.count;
   const bool sites_overlap = space.colours() > 1;
   const int workers =
       call.is_ordered && sites_overlap ? 1 : workers_for(count * space.volume(), context);
   const Turn turn(call.is_private && (workers == 1 || !sites_overlap));
-  std::atomic<int64_t> next_job = 0;
+  Jobs jobs(div_ceil(count, stretch) * patches.count, workers);
   with_algebra(call.operation, [&](auto algebra) {
     with_bits_of(algebra, [&](auto bits) {
-      context.parallel(workers, [&](int) {
+      context.parallel(workers, [&](int number) {
         TileWorker<decltype(bits), decltype(algebra.identity())> worker(call, algebra, tiles,
                                                                         turn.is_alone());
-        for (int64_t job = next_job++; job < jobs; job = next_job++) {
+        jobs.work(number, [&](int64_t job) {
           const Range own = piece(count, stretch, job / patches.count);
           for (int64_t first = own.begin; first < own.end; ++first) {
             if (first > 0 && sites[first - 1] == sites[first]) continue;
@@ -283,7 +281,7 @@ Outcome tile_atomic(const TileAtomic& call, Context& context) {
             while (end < count && sites[end] == sites[first]) ++end;
             worker.update({first, end}, patches.at(space, job % patches.count));
           }
-        }
+        });
       });
     });
   });

@@ -1,8 +1,8 @@
-// One thread goes through the keys in order, so a new key's number is the count so far. Its hash
-// table grows with the distinct keys, and so stays in the cache while they are few.
+// One thread goes through the keys in order, so a new key's number is the count so far.
 #include <algorithm>
 #include <vector>
 
+#include "core/keyed_positions.h"
 #include "cpu/binning/binning.h"
 
 namespace torch_tileops::cpu {
@@ -10,16 +10,19 @@ namespace {
 
 // The slots of so many keys are prefetched together.
 constexpr int kKeysAtOnce = 32;
+// A larger table grows only with the distinct keys.
+constexpr std::size_t kMostFirstSlots = 1 << 18;
 
 template <class Bits, class Number>
 class KeyNumbers {
  public:
-  explicit KeyNumbers(const Factorize& call) : call_(call) {}
+  explicit KeyNumbers(const Factorize& call)
+      : call_(call), slots_(std::min(std::size_t{2} << key_bits(call.length), kMostFirstSlots)) {}
 
   int64_t count() const { return count_; }
 
   void add(Range positions) {
-    while (2 * (count_ + positions.size()) > static_cast<int64_t>(slots_.size())) grow();
+    while (2 * (count_ + positions.size() - 1) >= static_cast<int64_t>(slots_.size())) grow();
     Number hashes[kKeysAtOnce];
     for (int i = 0; i < positions.size(); ++i) {
       hashes[i] = static_cast<Number>(call_.hash<Bits>(positions.begin + i));
@@ -59,7 +62,7 @@ class KeyNumbers {
   }
 
   void grow() {
-    std::vector<Slot> earlier(2 * slots_.size());
+    std::vector<Slot> earlier(4 * slots_.size());
     earlier.swap(slots_);
     for (const Slot& slot : earlier) {
       if (slot.first != kEmpty) find(slot.hash, [](const Slot&) { return false; }) = slot;
@@ -67,7 +70,7 @@ class KeyNumbers {
   }
 
   const Factorize& call_;
-  std::vector<Slot> slots_ = std::vector<Slot>(std::size_t{4} * kKeysAtOnce);
+  std::vector<Slot> slots_;
   int64_t count_ = 0;
 };
 

@@ -1,4 +1,5 @@
 #include "cpu/dispatch/choice.h"
+#include "cpu/messages/pieces.h"
 #include "cpu/scatter/direct/direct.h"
 #include "cpu/scatter/grouped/grouped.h"
 #include "cpu/scatter/table/table.h"
@@ -44,12 +45,21 @@ bool prefers_direct(const Layout& layout) {
          bins > kMaxCrowdedBins;
 }
 
+// A group of such rows would cost more to find than to add.
+bool sums_narrow_messages(const Scatter& call) {
+  return call.messages.exist() && call.reduce == Reduce::kSum && is_float(call.values.type) &&
+         weighing_of(call) == Weighing::kByRow && !call.weight_gradient.is_wanted() &&
+         call.layout.inner.size.value() <= kMaxNarrowWidth;
+}
+
 }  // namespace
 
 Strategy choose(const Scatter& call, const Context& context) {
   const auto forced = context.forced_strategy();
   if (call.locates_in_cells() && Columns(call.layout).width == 1 && forced != Strategy::kGrouped)
     return Strategy::kTable;
+  if (sums_narrow_messages(call) && forced != Strategy::kGrouped && fits_direct(call))
+    return Strategy::kGlobal;
   if (call.needs_groups()) return Strategy::kGrouped;
   const bool spares_cells =
       call.groups_sparsely() && call.layout.length() < call.layout.bins.value() *

@@ -1,6 +1,8 @@
 // Finding messages, and reading a piece of one.
 #pragma once
 
+#include <numeric>
+
 #include "core/accuracy.h"
 #include "cpu/primitives/row_io.h"
 #include "cpu/primitives/simd.h"
@@ -25,16 +27,10 @@ inline Weighing weighing_of(const Scatter& call) {
   return weighs_columns(layout) ? Weighing::kByElement : Weighing::kByPiece;
 }
 
-// In short loops that switch on no type, so that many scattered loads overlap.
+// Fills in a `list` whose offsets are 0, or kNoBin for steps that do not count. It works in short
+// loops that switch on no type, so that many scattered loads overlap.
 template <class Value>
-void list_run(const Scatter& call, int64_t first, int count, ListedMessage<Value>* list) {
-  const int64_t length = call.layout.length();
-  int64_t steps[kMaxRun];
-  for (int i = 0; i < count; ++i) {
-    const int64_t step = call.groups.order[first + i];
-    steps[i] = in_bounds(step, length) ? step : 0;
-    list[i] = {in_bounds(step, length) ? 0 : kNoBin, 1};
-  }
+void list_steps(const Scatter& call, const int64_t* steps, int count, ListedMessage<Value>* list) {
   for (int number = 0; number < call.messages.part_count; ++number) {
     const SourcePart part = call.messages.parts[number];
     part.values.typed_for<int64_t>([&](auto typed) {
@@ -49,6 +45,47 @@ void list_run(const Scatter& call, int64_t first, int count, ListedMessage<Value
   call.messages.weight.typed_for<Value>([&](auto typed) {
     const int64_t stride = call.layout.step_axis().stride[kWeight];
     for (int i = 0; i < count; ++i) list[i].factor = typed.template load<Value>(steps[i] * stride);
+  });
+}
+
+template <class Value>
+void list_run(const Scatter& call, int64_t first, int count, ListedMessage<Value>* list) {
+  const int64_t length = call.layout.length();
+  int64_t steps[kMaxRun];
+  for (int i = 0; i < count; ++i) {
+    const int64_t step = call.groups.order[first + i];
+    steps[i] = in_bounds(step, length) ? step : 0;
+    list[i] = {in_bounds(step, length) ? 0 : kNoBin, 1};
+  }
+  list_steps(call, steps, count, list);
+}
+
+// A run of messages that have one weight each, as dense rows. One with a bad source is 0.
+template <class Value>
+TILEOPS_SHARED void read_messages(const Scatter& call, Run run, int width, int64_t stride,
+                                  Value* rows) {
+  int64_t steps[kMaxRun];
+  ListedMessage<Value> list[kMaxRun];
+  std::iota(steps, steps + run.count, run.first.step);
+  std::fill_n(list, run.count, ListedMessage<Value>{0, 1});
+  list_steps(call, steps, run.count, list);
+  const int64_t origin = call.layout.column_offset(kValues, run.first);
+  const auto copy = [&](auto typed, auto columns) {
+    const auto* first = typed.data + origin;
+    for (int i = 0; i < std::min(kCellsAhead, run.count); ++i)
+      __builtin_prefetch(first + list[i].offset);
+    for (int i = 0; i < run.count; ++i) {
+      __builtin_prefetch(first + list[std::min(i + kCellsAhead, run.count - 1)].offset);
+      const auto [offset, factor] = list[i];
+      for (int k = 0; k < columns; ++k)
+        rows[i * columns + k] =
+            offset == kNoBin ? 0 : convert<Value>(first[offset + k * stride]) * factor;
+    }
+  };
+  with_float_type(call.values.type, [&](auto type) {
+    const TypedBuffer<decltype(type)> typed = {call.values.as<decltype(type)>()};
+    if (width == 1) return copy(typed, std::integral_constant<int, 1>{});
+    width == 2 ? copy(typed, std::integral_constant<int, 2>{}) : copy(typed, width);
   });
 }
 

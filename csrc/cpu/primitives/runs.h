@@ -44,6 +44,7 @@ inline void prefetch(const void* start, int64_t bytes) {
   constexpr int kLine = 64;
   for (int64_t byte = 0; byte < bytes; byte += kLine)
     __builtin_prefetch(static_cast<const char*>(start) + byte);
+  asm volatile("");  // GCC drops calls of a function that only prefetches.
 }
 
 // The inner axes as `count` columns with an index of their own, each a row of `width` elements that

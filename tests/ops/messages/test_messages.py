@@ -35,14 +35,17 @@ def test_slabs_of_columns(device, form, reduce):
 
 @pytest.mark.parametrize("dtype", reference.FLOAT_TYPES, ids=short_name)
 @pytest.mark.parametrize("form", sorted(FORMS.keys() - {"pairs"}))
-def test_sums_by_atomics(backend, device, form, dtype):
+def test_sums_without_a_sort(backend, device, form, dtype):
     *operands, weight = make(form, device, 3000, dtype)
     options = {"src_index": operands[3], "weight": weight, "out_of_range": "skip"}
     with forced("global"):
         found = scatter(*operands[:3], 5, **options)
-        assert last_strategy().startswith("grouped" if backend == "cpu" else "global")
-        scatter(*operands[:3], 5, **options, deterministic=True)
-        assert last_strategy() == "grouped"
+        if backend != "cpu":
+            assert last_strategy().startswith("global")
+            scatter(*operands[:3], 5, **options, deterministic=True)
+            assert last_strategy() == "grouped"
+        elif form in ("scalars", "last"):
+            assert last_strategy() == "cpu/direct"
     messages, index = messages_of(*operands, weight)
     assert_matches(found, reference.scatter(messages, index, operands[2], 5).to(dtype))
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "cpu/messages/pieces.h"
 #include "cpu/scatter/direct/decoded_run.h"
 #include "cpu/scatter/direct/spills.h"
 
@@ -61,6 +62,7 @@ class DirectWorker {
 
   void add_run(Run run, int planes, Cell* cells) {
     run_.read(layout_, run, window_);
+    if (run_.count == 0) return;
     const Cell* values[kPlanesAtOnce] = {};
     for (int i = 0; i < planes; ++i, ++run.first.outer) values[i] = dense_cells(run, staged_[i]);
     const auto add_positions = [&](RangeOf<int> positions) {
@@ -80,6 +82,12 @@ class DirectWorker {
 
   const Cell* dense_cells(Run run, Cell* staged) const {
     if (call_.values.data == nullptr) return staged_[0];
+    if constexpr (std::is_floating_point_v<Cell>) {
+      if (call_.messages.exist()) {
+        read_messages(call_, run, shape_.width, shape_.row_stride, staged);
+        return staged;
+      }
+    }
     const ValueRows rows = {layout_.offset(kValues, run.first), run.count,
                             layout_.step_axis().stride[kValues], shape_.width, shape_.row_stride};
     if (holds<Cell>(call_.values) && rows.is_dense())

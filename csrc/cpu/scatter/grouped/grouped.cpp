@@ -6,6 +6,7 @@
 #include "core/collectors.h"
 #include "cpu/messages/pieces.h"
 #include "cpu/plans/plans.h"
+#include "cpu/primitives/jobs.h"
 #include "cpu/primitives/simd.h"
 #include "cpu/scatter/grouped/row_worker.h"
 
@@ -18,6 +19,21 @@ static_assert(2 << kRowShift <= kMaxFloatAdditions);
 // Workers take turns at batches of tasks, as groups differ in size.
 constexpr int64_t kBatchesPerWorker = 64;
 constexpr int64_t kMinBatchElements = 32768;
+
+// The gradients of the weights per column that no task will write.
+template <class Value>
+TILEOPS_SHARED void clear_left_out(const Scatter& call, const ListedMessage<Value>* messages) {
+  const Layout& layout = call.layout;
+  const Buffer& result = call.weight_gradient.result;
+  const int64_t bytes = layout.inner.size.value() * width_of(result.type);
+  for (int64_t ordinal = 0; ordinal < layout.length(); ++ordinal) {
+    const int64_t step = call.groups.order[ordinal];
+    const bool is_out =
+        messages[ordinal].offset == kNoBin || leaves_out(layout, call.groups, ordinal);
+    if (is_out && in_bounds(step, layout.length()))
+      std::fill_n(result.as<char>() + step * bytes, bytes, 0);
+  }
+}
 
 template <class Collector>
 bool reduce_tasks(const Collector& collector, const Scatter& call, double* dots, Context& context) {
@@ -35,20 +51,19 @@ bool reduce_tasks(const Collector& collector, const Scatter& call, double* dots,
       workers * std::clamp<int64_t>(elements / workers / kMinBatchElements, 1, kBatchesPerWorker);
   const GroupedMessages<Value> messages = {
       call.messages.exist() ? list_messages<Value>(call, context) : nullptr, dots};
+  if (call.weight_gradient.columns == 1) clear_left_out(call, messages.list);
   std::atomic<bool> met_damage = false;
   for (int level = 1; level <= ladder.levels() + 1; ++level) {
     const int64_t tasks =
         level > ladder.levels() ? range_count(layout, call.groups) : ladder.size(level);
-    const int64_t batch = tileops::div_ceil(tasks, batches);
-    std::atomic<int64_t> next = 0;
-    context.parallel(workers, [&](int /*number*/) {
+    Jobs jobs(batches, workers);
+    context.parallel(workers, [&](int number) {
       RowWorker<Collector> worker(call, collector, ladder, chunks, messages);
-      for (int64_t first = next.fetch_add(batch); first < tasks; first = next.fetch_add(batch)) {
-        vectorized_along(layout.inner.size.value(), [&] {
-          for (int64_t task = first; task < std::min(first + batch, tasks); ++task)
-            worker.run(level, task);
+      jobs.work(number, [&](int64_t job) {
+        vectorized_along(layout.inner.size.value(), [&, own = share(tasks, batches, job)] {
+          for (int64_t task = own.begin; task < own.end; ++task) worker.run(level, task);
         });
-      }
+      });
       if (worker.met_damage()) met_damage = true;
     });
   }
@@ -82,8 +97,7 @@ Outcome reduce_groups(Scatter call, Context& context) {
   const WeightGradient& gradient = call.weight_gradient;
   const int64_t weights = gradient.is_wanted() ? layout.entries() / gradient.columns : 0;
   double* dots = gradient.columns > 1 ? context.allocate<double>(weights) : nullptr;
-  if (weights > 0)
-    clear(dots != nullptr ? Buffer{dots, DType::kFloat64} : gradient.result, weights, context);
+  if (dots != nullptr) clear({dots, DType::kFloat64}, weights, context);
   outcome.met_damaged_plan = with_collector(
       call, [&](auto collector) { return reduce_tasks(collector, call, dots, context); });
   for (int64_t first = 0; dots != nullptr && first < weights; first += kMaxPiece)

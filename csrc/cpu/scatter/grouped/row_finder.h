@@ -72,10 +72,11 @@ class RowFinder {
     for (int i = 0; i < loose.count; ++i) {
       const int64_t ordinal = loose[i];
       if (prefetches_) {
-        const int64_t ahead =
-            row_offset(looks_beyond ? std::min(ordinal + kRowsAhead, last)
-                                    : loose[std::min(i + kRowsAtOnce, loose.count - 1)]);
+        const int64_t later = looks_beyond ? std::min(ordinal + kRowsAhead, last)
+                                           : loose[std::min(i + kRowsAtOnce, loose.count - 1)];
+        const int64_t ahead = row_offset(later);
         if (ahead != kNoBin) prefetch_row(call_.values, origin_ + ahead, piece_.width);
+        if (weighing_ == Weighing::kByElement && ahead != kNoBin) prefetch_beside(ahead, later);
       }
       const int64_t step = step_at(ordinal);
       if (!in_bounds(step, layout_.length())) met_damage_ = true;
@@ -124,6 +125,18 @@ class RowFinder {
   TILEOPS_SHARED Value weight_of_piece(int64_t step) const {
     return call_.messages.weight.template load<Value>(layout_.column_offset(kWeight, column_) +
                                                       step * layout_.step_axis().stride[kWeight]);
+  }
+
+  // The rows of the gate and the weights that go with a message.
+  void prefetch_beside(int64_t offset, int64_t ordinal) const {
+    const Messages& messages = call_.messages;
+    if (messages.gate.exists() && messages.gate.constant.data == nullptr)
+      prefetch_row(messages.gate.values, origin_ + offset, piece_.width);
+    if (piece_.stride[kWeight] != 1 || messages.weight.data == nullptr) return;
+    const int64_t in_weight = offsets_of({offset, step_at(ordinal)}).weight;
+    prefetch_row(messages.weight, in_weight, piece_.width);
+    if (call_.weight_gradient.is_wanted())
+      prefetch_row(call_.weight_gradient.result, in_weight, piece_.width);
   }
 
   PieceOffsets offsets_of(FoundRow<Value> row) const {

@@ -17,7 +17,8 @@ int windows_for(const Layout& layout, int cell_bytes, const DeviceLimits& limits
   constexpr double kFewestCaches = 2, kMostCaches = 4;
   const double caches = real(layout.cells()) * cell_bytes / limits.cache_bytes;
   const bool pays = layout.outer.rank() == 0 && layout.inner.size.value() <= kColumnsOfASector &&
-                    layout.length() > layout.bins.value() && caches >= kFewestCaches && caches <= kMostCaches;
+                    layout.length() > layout.bins.value() && caches >= kFewestCaches &&
+                    caches <= kMostCaches;
   return pays ? static_cast<int>(std::ceil(caches)) : 1;
 }
 
