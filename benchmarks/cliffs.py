@@ -121,8 +121,8 @@ def kinds() -> Iterator[Kind]:
     yield kind("scatter_max", (2**23,), 2**20, "float32", partial(_scatter, "scatter_max"))
     yield kind("messages", (2**22, 2), 2**18, "float32", _messages)
     for reduce in "sum", "amax":
-        name, step = f"a step of {reduce} of messages", partial(_message_step, reduce)
-        yield kind(name, (2**20, 64), 2**16, "float32", step)
+        name = f"a step of {reduce} of messages"
+        yield kind(name, (2**20, 64), 2**16, "float32", partial(_message_step, reduce))
     yield kind("gather_dot", (2**20, 64), 2**16, "float32", _dots)
     for bins in 256, 2**20:
         yield kind("histogram", (2**24,), bins, "float32", _histogram)

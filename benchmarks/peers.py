@@ -28,7 +28,7 @@ def partitioned_peers(call: Call) -> dict[str, Call]:
 def deterministically(peers: dict[str, Call]) -> dict[str, Call]:
     """Keeps the peers that have a deterministic mode, and runs them in that mode."""
 
-    def run(call: Call) -> Tensor:
+    def run(call: Call) -> Any:
         torch.use_deterministic_algorithms(True)
         try:
             return call()

@@ -112,7 +112,7 @@ class Bags:
             return scatter(table, segments, src_index=narrow, weight=weight.flatten())
 
         def stock(table: Tensor, weight: Tensor = fixed) -> Tensor:
-            picked = table.index_select(0, index.flatten()).unflatten(0, index.shape)
+            picked = table.index_select(0, index.flatten()).view(*index.shape, -1)
             return (picked * weight[..., None]).sum(1)
 
         def as_bags(table: Tensor, weight: Tensor = fixed) -> Tensor:

@@ -4,6 +4,7 @@ import itertools
 import math
 import statistics
 import time
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -45,7 +46,7 @@ def in_cuda_graph(call: Call, calls: int) -> Call:
         result = call()
         graph.capture_end()
 
-    def replay() -> Tensor:
+    def replay() -> Any:
         graph.replay()
         return result
 
