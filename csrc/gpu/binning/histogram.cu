@@ -50,7 +50,10 @@ TILEOPS_DEVICE Tile<Step, kCount> bins_of(const Binner& binner, const Tile<Value
   const auto guesses =
       tileops::map([&](Value value) { return binner.guess(static_cast<float>(value)); }, values);
   auto bins = tileops::map([](Binner::Guess guess) { return guess.bin; }, guesses);
-  if (any(tileops::map([](Binner::Guess guess) { return !guess.is_certain; }, guesses))) {
+  bool are_certain = true;
+  TILEOPS_UNROLL
+  for (const Binner::Guess& guess : guesses.elements) are_certain &= guess.is_certain;
+  if (!are_certain) {
     const auto settled = [&](Value value, Binner::Guess guess) {
       return guess.is_certain ? guess.bin : binner.settle(value, guess.nearest_edge);
     };
@@ -108,6 +111,8 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kBinningThreads, kBinningBlocks)
   for (int64_t first = call.steps.begin + packed_steps + block_idx_x() * kBatch + thread_idx_x();
        first < call.steps.end; first += grid_dim_x() * kBatch) {
     const Steps<Step, kCount> steps(first, kBinningThreads, call.steps.end);
+    // The first step always exists, and AMD's compiler would keep a mask of one in memory.
+    const auto exists = [&](int i) { return i == 0 || steps.exists[i]; };
     auto bins = Tile<Step, kCount>::full(0);
     TILEOPS_NO_UNROLL
     for (int part = 0; part < layout.part_count; ++part) {
@@ -120,13 +125,13 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(kBinningThreads, kBinningBlocks)
     if (counted > 0) {
       TILEOPS_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        if (steps.exists[i] && bins[i] != kLost<Step>) count(static_cast<uint32_t>(bins[i]));
+        if (exists(i) && bins[i] != kLost<Step>) count(static_cast<uint32_t>(bins[i]));
       }
     } else {
       call.bins.typed_for<int64_t>([&](auto typed) {
         TILEOPS_UNROLL
         for (int i = 0; i < kCount; ++i) {
-          if (steps.exists[i])
+          if (exists(i))
             typed.store(steps.at[i] - call.steps.begin, std::make_signed_t<Step>(bins[i]));
         }
       });
