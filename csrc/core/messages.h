@@ -1,6 +1,8 @@
 // Entries that are made as they are read: weight[e] * values[source_index[e]].
 #pragma once
 
+#include <cmath>
+
 #include "core/layout.h"
 
 namespace torch_tileops {
@@ -29,7 +31,7 @@ struct Gate {
   TILEOPS_HOST_DEVICE bool attains(Value at_values, Value at_target, Value factor) const {
     const Value message = (is_transposed ? at_target : at_values) * factor;
     const Value extreme = is_transposed ? at_values : at_target;
-    return (message == extreme) | ((message != message) & (extreme != extreme));
+    return (message == extreme) | (std::isnan(message) & std::isnan(extreme));
   }
 
   // The same, for an element that is given by its offset in each operand.

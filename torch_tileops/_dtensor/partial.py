@@ -179,5 +179,5 @@ class Share:
         changes = {"src": filled(self.given["src"], 1), "reduce": "sum", "out_of_range": "skip"}
         if "input" in self.given:
             changes |= {"input": filled(self.given["input"], 0), "include_self": True}
-        unset = {name: None for name in ("weight", "dtype", "fill_value") if name in self.given}
-        return self._call(**changes, **unset)
+        options = "weight", "gate", "dtype", "fill_value"
+        return self._call(**changes, **{name: None for name in options if name in self.given})

@@ -1,4 +1,5 @@
 // A run of values becomes a run of bins, which a thread counts in a table of its own or writes out.
+#include <limits>
 #include <vector>
 
 #include "cpu/binning/binning.h"
@@ -10,6 +11,7 @@ namespace {
 
 // Entries of one bin would otherwise each wait for the store of the one before.
 constexpr int kCountCopies = 4;
+constexpr double kHighest = std::numeric_limits<double>::infinity(), kLowest = -kHighest;
 
 const double* read_values(const Layout& layout, int part, Run run, double* scratch) {
   return read_row(layout.parts[part].values, layout.offset(kIndex + part, run.first),
@@ -97,16 +99,16 @@ void find_range(const Layout& layout, double* range, Context& context) {
   context.parallel(workers, [&](int number) {
     // One of each per place in a run, so that the loop vectorises.
     double scratch[kMaxRun], low[kMaxRun], high[kMaxRun];
-    std::fill_n(low, kMaxRun, HUGE_VAL);
-    std::fill_n(high, kMaxRun, -HUGE_VAL);
+    std::fill_n(low, kMaxRun, kHighest);
+    std::fill_n(high, kMaxRun, kLowest);
     for_each_run(layout, share(layout.length(), workers, number), kMaxRun,
                  [&](int64_t step, int count) {
                    const double* values = read_values(layout, 0, {{0, step, 0}, count}, scratch);
                    vectorized_along(count, [=, &low, &high] {
                      for (int i = 0; i < count; ++i) {
                        const bool is_finite = std::isfinite(values[i]);
-                       low[i] = std::min(low[i], is_finite ? values[i] : HUGE_VAL);
-                       high[i] = std::max(high[i], is_finite ? values[i] : -HUGE_VAL);
+                       low[i] = std::min(low[i], is_finite ? values[i] : kHighest);
+                       high[i] = std::max(high[i], is_finite ? values[i] : kLowest);
                      }
                    });
                  });

@@ -67,8 +67,11 @@ ThreeTensors shaped_plan(DeviceKind kind, const ShapedPlanCall& call) {
   const Tensor& like = call.index.parts[0];
   const Tensor bins =
       at::empty_symint(splice(call.dim_size, 0, 0, SymInt(0)), like.options().dtype(at::kByte));
-  double groups = call.index.groups(SymInt(1)).maybe_as_int().value_or(1);
-  for (const SymInt& size : call.dim_size) groups *= size.maybe_as_int().value_or(1);
+  const auto known = [](const SymInt& size) {
+    return static_cast<double>(size.maybe_as_int().value_or(1));
+  };
+  double groups = known(call.index.groups(SymInt(1)));
+  for (const SymInt& size : call.dim_size) groups *= known(size);
   TORCH_CHECK_VALUE(groups < 0x1p62, "index and dim_size must describe fewer than 2^62 groups");
   const SymInt length = product(shapes.entries);
   Tensor order = new_positions(like, length, length);
