@@ -31,7 +31,9 @@ struct Gate {
   TILEOPS_HOST_DEVICE bool attains(Value at_values, Value at_target, Value factor) const {
     const Value message = (is_transposed ? at_target : at_values) * factor;
     const Value extreme = is_transposed ? at_values : at_target;
-    return (message == extreme) | (std::isnan(message) & std::isnan(extreme));
+    const bool is_equal = message == extreme;
+    const bool is_nan = std::isnan(message), extreme_is_nan = std::isnan(extreme);
+    return is_equal | (is_nan & extreme_is_nan);  // with no branch
   }
 
   // The same, for an element that is given by its offset in each operand.

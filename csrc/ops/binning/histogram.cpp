@@ -45,9 +45,8 @@ Shapes binning_shapes(const auto& call) {
 }
 
 // The narrowest that holds every bin, and -1.
-at::ScalarType type_for_bins(const SymInt& bins) {
-  const std::optional<int64_t> count = bins.maybe_as_int();
-  return count && *count <= 1 << 15 ? at::kShort : type_for_positions(bins);
+at::ScalarType type_for_bins(int64_t bins) {
+  return bins <= 1 << 15 ? at::kShort : type_for_positions(bins);
 }
 
 class ValueBins {
@@ -143,8 +142,9 @@ Tensor histogram(DeviceKind kind, const HistogramCall& call) {
 
 Tensor bins_of(DeviceKind kind, const BinsOfCall& call) {
   const Shapes shapes = binning_shapes(call);
-  Tensor bins = at::empty_symint(shapes.entries,
-                                 call.values[0].options().dtype(type_for_bins(product(call.bins))));
+  // Never int16, which a compiled graph with a free number of bins could not foresee.
+  const at::ScalarType type = type_for_positions(product(call.bins));
+  Tensor bins = at::empty_symint(shapes.entries, call.values[0].options().dtype(type));
   if (kind != DeviceKind::kMeta) ValueBins(kind, call, shapes, /*keeps_order=*/true).write(0, bins);
   return bins;
 }
