@@ -22,7 +22,8 @@ from .workload import Case, tensors_of
 # A peer is tried on this share of a case first, and left out if it would need too long for all.
 _TRIAL_SHARE = 1 / 256
 _HOPELESS_SECONDS = 1.5
-_COMPILED_PEERS = "inductor", "partitioned", "triton"  # A trial would cost a second compilation.
+# A trial of these would cost a second compilation.
+_COMPILED_PEERS = "inductor", "inductor_sort", "partitioned", "triton"
 _COMPARED_AT_ONCE = 2**26
 _CALLS_IN_A_GRAPH = 10
 

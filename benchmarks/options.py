@@ -8,7 +8,8 @@ from torch.cuda import green_contexts
 
 PEERS = ["scatter", "index_add", "bincount", "inductor", "torch_scatter", "triton", "sort"]
 PEERS += ["segment_reduce", "segment_csr", "sparse_csr", "index_select", "partitioned"]
-PEERS += ["bulk_stand_in", "embedding_bag", "histc"]
+PEERS += ["bulk_stand_in", "embedding_bag", "histc", "embedding", "indexing", "packed"]
+PEERS += ["inductor_sort"]
 SCATTER_STRATEGIES = ["table", "global", "grouped", "partition", "vector", "owner"]
 STRATEGIES = [*SCATTER_STRATEGIES, "windows", "slabs"]
 

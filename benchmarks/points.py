@@ -80,8 +80,15 @@ def z_buffer(share: float, device: torch.device) -> Workload:
         first = points.new_full([pixels], -1)
         return least, first.scatter_reduce_(0, index, winners, "amin", include_self=False)
 
+    def packed() -> tuple[Tensor, Tensor]:
+        """One minimum of a depth above its point. Floats from 0 up are ordered as their bits."""
+        keys, unreached = depths.view(torch.int32).long() << 32 | points, 2**63 - 1
+        least = keys.new_full([pixels], unreached).scatter_reduce_(0, index, keys, "amin")
+        least = least.masked_fill(least == unreached, 2**32 - 1)  # depth 0, and point -1
+        return (least >> 32).int().view(torch.float32), least.int()
+
     def peers() -> dict[str, Call]:
-        return {"scatter": stock, "inductor": compiled(stock)}
+        return {"scatter": stock, "inductor": compiled(stock), "packed": packed}
 
     return Workload(
         ours=lambda: torch_tileops.scatter_min(depths, narrow, 0, pixels),

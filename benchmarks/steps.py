@@ -75,17 +75,31 @@ class Experts:
         tokens, index, narrow = self._draw(share, device)
         x = torch.rand(tokens, self.width, device=device).bfloat16()
         return training_step(
-            [x], lambda x: gather(x, 0, narrow), lambda x: x.index_select(0, index), [x]
+            [x],
+            lambda x: gather(x, 0, narrow),
+            lambda x: x.index_select(0, index),
+            [x],
+            embedding=lambda x: functional.embedding(index, x),
+            indexing=lambda x: x[index],
         )
 
     def combine(self, share: float, device: torch.device) -> Workload:
         tokens, index, narrow = self._draw(share, device)
         x = torch.rand(len(index), self.width, device=device).bfloat16()
+
+        def by_token(x: Tensor, weight: Tensor) -> Tensor:
+            """All tokens have as many rows, so a sort turns the scatter into a dense sum."""
+            order = narrow.argsort()
+            rows = functional.embedding(order, x) * weight[order, None]
+            return rows.view(tokens, self.copies, -1).sum(1).to(x.dtype)
+
         return training_step(
             [x, torch.rand(len(index), device=device)],
             lambda x, weight: scatter(x, narrow, 0, tokens, weight=weight),
             lambda x, weight: _sum_rows((x * weight[:, None]).to(x.dtype), index, tokens),
             [x, x],
+            sort=by_token,
+            inductor_sort=compiled(by_token),
         )
 
 

@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 from benchmarks.cases import GROUPS
+from benchmarks.measure import measure
 from benchmarks.models import COMPARISONS
 from benchmarks.scatters import Bins
 from tests.support.processes import run
@@ -28,6 +29,14 @@ def test_the_benchmarks_check_and_report_every_case(tmp_path):
     assert len(cases) > 11
     assert all(f"| {case['name']} " in done.stdout and case["ms"] > 0 for case in cases)
     assert Image.open(tmp_path / "few_bins_cpu.png").width > 500
+
+
+@pytest.mark.parametrize("name", ["moe_dispatch", "moe_combine", "z_buffer"])
+def test_other_formulations_of_a_job_give_its_result(name):
+    (case,) = (case for case in GROUPS["jobs"] if case.name == name)
+    wanted = {"embedding", "indexing", "sort", "packed"}
+    errors = measure(case, 2**-10, torch.device("cpu"), 1e9, wanted.__contains__).peer_errors
+    assert max(errors.values()) < 1e-2
 
 
 @pytest.mark.parametrize(("reduce", "identity"), [("sum", 0), ("prod", 1)])
