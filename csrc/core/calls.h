@@ -56,12 +56,11 @@ struct Scatter {
   }
   // Whether the entries are so few that only the bins which they reach should get a group. A new
   // target is then cleared first, so it cannot be a product's.
-  bool groups_sparsely() const {
-    constexpr int64_t kBinsPerEntry = 8;
+  bool groups_sparsely(int64_t bins_per_entry = 8) const {
     const bool writes_every_bin = second != nullptr || reduce == Reduce::kLogSumExp ||
                                   (initial == Initial::kNothing && multiplies(reduce));
     return !writes_every_bin && !groups.exist() &&
-           layout.length() < layout.bins.value() / kBinsPerEntry;
+           layout.length() < layout.bins.value() / bins_per_entry;
   }
   // Only float sums and products depend on the order of the entries.
   bool needs_fixed_order() const {

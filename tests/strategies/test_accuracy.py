@@ -104,6 +104,18 @@ def test_cells_in_the_target_of_the_cpu(device, shape, bins):
     assert_accurate(found, src, index, dim=1)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize("width", [1, 20])
+def test_small_terms_into_large_values(device, two_threads, width, pattern, family):
+    target, src = torch.full((5000, width), 2.0**24, device=device), torch.ones(1, device=device)
+    index = crowding(pattern, 9000, len(target), device)
+    with forced(family):
+        scatter_reduce_(target, 0, index, src.repeat(len(index), width), "sum")
+    expected = index.bincount(minlength=len(target))[:, None].double() + 2**24
+    assert ((target - expected).abs() <= 1e-5 * expected).all()
+
+
 def test_the_gradient_of_a_weight_on_long_rows(device):
     src, index = torch.full((1, 2**17), 0.1, device=device), torch.zeros(1, device=device).int()
     weight = torch.ones(1, device=device, requires_grad=True)

@@ -7,6 +7,7 @@
 #include "cpu/plans/plans.h"
 #include "cpu/scatter/direct/direct.h"
 #include "cpu/scatter/grouped/grouped.h"
+#include "cpu/scatter/in_place/in_place.h"
 #include "cpu/scatter/table/table.h"
 #include "cpu/statistics/normalize.h"
 
@@ -18,6 +19,8 @@ class CpuBackend final : public Backend {
   Outcome scatter(Scatter call, Context& context) override {
     const Strategy strategy = cpu::choose(call, context);
     if (strategy == Strategy::kGrouped) return cpu::reduce_groups(call, context);
+    if (strategy == Strategy::kGlobal && call.initial == Initial::kOperand)
+      return cpu::reduce_in_place(call, context);
     bring_counts(call, *this, context);
     return strategy == Strategy::kGlobal ? cpu::reduce_directly(call, context)
                                          : cpu::reduce_in_tables(call, context);

@@ -2,6 +2,7 @@
 #include "cpu/messages/pieces.h"
 #include "cpu/scatter/direct/direct.h"
 #include "cpu/scatter/grouped/grouped.h"
+#include "cpu/scatter/in_place/in_place.h"
 #include "cpu/scatter/table/table.h"
 
 namespace torch_tileops::cpu {
@@ -18,6 +19,7 @@ constexpr int64_t kMaxGroupedPlaneLength = 32;
 constexpr int64_t kEntriesWorthATableRow = 3;
 constexpr int64_t kEntriesWorthASort = int64_t{1} << 19;
 constexpr int64_t kCellsWorthASortedRow = 64;
+constexpr int64_t kCellsWorthADealtEntry = 4;
 // With so few bins, entries would wait for each other's stores without a table's copies.
 constexpr int64_t kMaxCrowdedBins = 16;
 
@@ -45,6 +47,12 @@ bool prefers_direct(const Layout& layout) {
          bins > kMaxCrowdedBins;
 }
 
+bool prefers_in_place(const Layout& layout) {
+  const int64_t bins = layout.bins.value();
+  return layout.length() < kEntriesWorthATableRow * bins &&
+         layout.length() < bins * layout.inner.size.value() / kCellsWorthADealtEntry;
+}
+
 // A group of such rows would cost more to find than to add.
 bool sums_narrow_messages(const Scatter& call) {
   return call.messages.exist() && call.reduce == Reduce::kSum && is_float(call.values.type) &&
@@ -61,6 +69,8 @@ Strategy choose(const Scatter& call, const Context& context) {
   if (sums_narrow_messages(call) && forced != Strategy::kGrouped && fits_direct(call))
     return Strategy::kGlobal;
   if (call.needs_groups()) return Strategy::kGrouped;
+  if (fits_in_place(call) && (forced ? forced == Strategy::kGlobal : prefers_in_place(call.layout)))
+    return Strategy::kGlobal;
   const bool spares_cells =
       call.groups_sparsely() && call.layout.length() < call.layout.bins.value() *
                                                            Columns(call.layout).width /

@@ -118,20 +118,28 @@ bool decode_local_bins(const Layout& layout, Run run, Range window, uint32_t spa
 }
 
 // Eight entries at a time, since where each goes depends on all the entries before it.
-int drop_strays(uint32_t* local_bins, int count, uint32_t spare, std::uint16_t* entries) {
+TILEOPS_SHARED int list_flagged(std::uint8_t* flags, int count, std::uint16_t* entries) {
   static_assert(kMaxRun % kOctet == 0);
+  for (int i = count; i % kOctet != 0; ++i) flags[i] = 0;
   return vectorized([=] {
-    std::uint8_t keeps[kMaxRun + kOctet];
+    int listed = 0;
+    for (int first = 0; first < count; first += kOctet) {
+      const unsigned bits = packed(flags + first);
+      const Positions positions = kPositionsOfBits[bits] + static_cast<std::uint16_t>(first);
+      std::memcpy(entries + listed, &positions, sizeof(positions));
+      listed += __builtin_popcount(bits);
+    }
+    return listed;
+  });
+}
+
+int drop_strays(uint32_t* local_bins, int count, uint32_t spare, std::uint16_t* entries) {
+  return vectorized([=] {
+    std::uint8_t keeps[kMaxRun];
     int total = 0;
     for (int i = 0; i < count; ++i) total += keeps[i] = local_bins[i] != spare;
     if (total == 0 || total == count) return total;
-    std::fill_n(keeps + count, kOctet, 0);
-    for (int first = 0, kept = 0; kept < total; first += kOctet) {
-      const unsigned bits = packed(keeps + first);
-      const Positions positions = kPositionsOfBits[bits] + static_cast<std::uint16_t>(first);
-      std::memcpy(entries + kept, &positions, sizeof(positions));
-      kept += __builtin_popcount(bits);
-    }
+    list_flagged(keeps, count, entries);
 #pragma GCC unroll 4
     for (int i = 0; i < total; ++i) local_bins[i] = local_bins[entries[i]];
     return total;

@@ -15,6 +15,10 @@ bool is_in_range(const Layout& layout, Run run);
 bool decode_local_bins(const Layout& layout, Run run, Range window, uint32_t spare,
                        uint32_t* local_bins);
 
+// Lists in `entries` the positions of the flags that are 1, and returns how many there are. Both
+// arrays hold kMaxRun elements.
+int list_flagged(std::uint8_t* flags, int count, std::uint16_t* entries);
+
 // Moves the local bins that are not `spare` to the front, lists in `entries` where they stood, and
 // returns how many there are. Both arrays hold kMaxRun elements.
 int drop_strays(uint32_t* local_bins, int count, uint32_t spare, std::uint16_t* entries);

@@ -81,7 +81,9 @@ void clear(const Buffer& buffer, int64_t count, Context& context) {
 }  // namespace
 
 Outcome reduce_groups(Scatter call, Context& context) {
-  const bool is_sparse = call.groups_sparsely();
+  // A target that needs no clearing repays the longer sort sooner.
+  const bool is_sparse =
+      call.groups_sparsely() || (call.initial != Initial::kNothing && call.groups_sparsely(2));
   const Layout& layout = call.layout = by_rows(call.layout);
   Outcome outcome = {"grouped"};
   if (is_sparse) {

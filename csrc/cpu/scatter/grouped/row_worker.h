@@ -31,7 +31,9 @@ class RowWorker {
     const Task task = is_last ? Task::of_range(layout_, call_.groups, number)
                               : task_of_chunk(call_, ladder_.rows_of(level, number));
     met_damage_ |= task.is_damaged;
-    if (task.group == kNoBin) return;
+    const bool stays_as_it_is = is_last && task.rows.size() == 0 &&
+                                call_.initial != Initial::kNothing && call_.second == nullptr;
+    if (task.group == kNoBin || stays_as_it_is) return;
     const Divisor::Result group = layout_.bins.divide(task.group);
     const auto reduce_piece = [&](const RowPiece& piece) {
       piece_ = piece;

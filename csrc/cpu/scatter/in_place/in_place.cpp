@@ -1,0 +1,152 @@
+#include "cpu/scatter/in_place/in_place.h"
+
+#include <atomic>
+
+#include "cpu/scatter/in_place/dealer.h"
+#include "cpu/scatter/in_place/side_sums.h"
+
+namespace torch_tileops::cpu {
+namespace {
+
+constexpr const char* kName = "cpu/in_place";
+
+// Teams of threads share out the planes, and a Dealer the entries of one.
+class Teams {
+ public:
+  Teams(const Scatter& call, Context& context)
+      : call_(call),
+        context_(context),
+        count_(static_cast<int>(std::min<int64_t>(workers_for(call.layout.entries(), context),
+                                                  call.layout.outer.size.value()))),
+        members_(workers_for(call.layout.entries(), context) / count_) {}
+
+  int workers() const { return count_ * members_; }
+
+  // Calls visit(worker, dealer, run, the run's values, its plane's cells) for each worker's runs.
+  // `counters` are those of all dealers, if any. Returns whether an index was bad.
+  template <class Value, class Visit>
+  bool for_each_run_of(std::uint8_t* counters, Visit visit) const {
+    const Layout& layout = call_.layout;
+    std::atomic<bool> met_bad_index = false;
+    context_.parallel(workers(), [&](int worker) {
+      Dealer dealer(call_, worker % members_, members_,
+                    counters != nullptr ? counters + worker * counter_pitch() : nullptr);
+      vectorized([&, planes = share(layout.outer.size.value(), count_, worker / members_)] {
+        for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
+          Value* cells = call_.target.as<Value>() + layout.cell_of({plane, 0, 0}, 0);
+          dealer.begin_plane();
+          for_each_run(layout, {0, layout.length()}, kMaxRun, [&](int64_t step, int count) {
+            const Run run = {{plane, step, 0}, count};
+            visit(worker, dealer, run,
+                  call_.values.as<const Value>() + layout.offset(kValues, run.first), cells);
+          });
+        }
+      });
+      if (dealer.met_bad_index) met_bad_index = true;
+    });
+    return met_bad_index;
+  }
+
+  int64_t counter_pitch() const {
+    return Dealer::counters_for(call_.layout) + kGapCells * int64_t{sizeof(float)};
+  }
+
+ private:
+  const Scatter& call_;
+  Context& context_;
+  int count_, members_;
+};
+
+// Adds the entries that were dealt. Their rows lie `stride` apart in `values`.
+template <class Reducer, class Value>
+void add_dealt(Reducer reducer, const Dealer& dealer, const Value* values, int64_t stride,
+               Value* cells, int64_t width) {
+  constexpr int64_t kLine = 64, kLinesAhead = 32;
+  const int64_t bytes = std::min<int64_t>(width * sizeof(Value), kPrefetchedRowBytes);
+  const auto fetch = [&](int entry) {
+    prefetch(cells + dealer.bins[entry] * width, bytes);
+    if (bytes > kLine) prefetch(values + entry * stride, bytes);
+  };
+  const int count = dealer.count;
+  const int ahead = std::min<int>(count, kLinesAhead / tileops::div_ceil(bytes, kLine));
+  for (int k = 0; k < ahead; ++k) fetch(dealer.entries[k]);
+  for (int k = 0; k < count; ++k) {
+    if (k + ahead < count) fetch(dealer.entries[k + ahead]);
+    const int entry = dealer.entries[k];
+    Value* __restrict row = cells + dealer.bins[entry] * width;
+    const Value* __restrict from = values + entry * stride;
+    for (int64_t i = 0; i < width; ++i)
+      row[i] = reducer.decode(Reducer::combine(reducer.encode(row[i]), reducer.encode(from[i])));
+  }
+}
+
+template <class Reducer>
+bool add_owned(const Layout& layout, const Teams& teams, Reducer reducer, std::uint8_t* counters) {
+  using Value = typename Reducer::Value;
+  const int64_t width = layout.inner.size.value(), stride = layout.step_axis().stride[kValues];
+  return teams.for_each_run_of<Value>(
+      counters, [=](int, Dealer& dealer, Run run, const Value* values, Value* cells) {
+        dealer.deal_owned(run);
+        // The constant gives scalars a loop of their own.
+        width == 1 ? add_dealt(reducer, dealer, values, stride, cells, 1)
+                   : add_dealt(reducer, dealer, values, stride, cells, width);
+      });
+}
+
+SideSums sum_surplus(const Layout& layout, const Teams& teams, std::uint8_t* counters) {
+  const int64_t width = layout.inner.size.value(), stride = layout.step_axis().stride[kValues];
+  std::vector<SideSums> sides(teams.workers(), SideSums(width));
+  teams.for_each_run_of<float>(counters, [=, &sides](int worker, Dealer& dealer, Run run,
+                                                     const float* values, float* cells) {
+    dealer.deal_surplus(run);
+    for (int k = 0; k < dealer.count; ++k) {
+      const int entry = dealer.entries[k];
+      double* sums = sides[worker].of(cells + dealer.bins[entry] * width);
+      for (int64_t i = 0; i < width; ++i) sums[i] += values[entry * stride + i];
+    }
+  });
+  for (int worker = 1; worker < teams.workers(); ++worker) sides.front().absorb(sides[worker]);
+  return std::move(sides.front());
+}
+
+// The surplus comes first, so that the target is unchanged if there is no memory for it.
+bool sum_counted(const Layout& layout, const Teams& teams, Context& context) {
+  auto* counters = context.allocate<std::uint8_t>(teams.workers() * teams.counter_pitch());
+  const SideSums surplus = sum_surplus(layout, teams, counters);
+  const bool met_bad_index =
+      add_owned(layout, teams, Sum<float>{}, surplus.are_empty() ? nullptr : counters);
+  surplus.add_to_their_rows();
+  return met_bad_index;
+}
+
+}  // namespace
+
+// A narrower type would be rounded, or a mean divided, at every entry.
+bool fits_in_place(const Scatter& call) {
+  const Layout& layout = call.layout;
+  const DType type = call.target.type;
+  return call.initial == Initial::kOperand && !call.needs_groups() &&
+         (call.reduce == Reduce::kSum || is_extreme(call.reduce)) && call.values.data != nullptr &&
+         call.values.type == type && facts_of(type).accumulator == type &&
+         Columns(layout).count == 1 && has_dense_rows(layout) && layout.has_flat_target() &&
+         !Numbers::need_64_bits(layout.bins.value());
+}
+
+Outcome reduce_in_place(const Scatter& call, Context& context) {
+  const Layout& layout = call.layout;
+  const Teams teams(call, context);
+  const auto reduce_as = [&](auto value) -> Outcome {
+    using Value = decltype(value);
+    if (is_extreme(call.reduce))
+      return {kName,
+              add_owned(layout, teams, Extreme<Value>(call.reduce == Reduce::kMin), nullptr)};
+    if (std::is_same_v<Value, float> && layout.length() > kMaxFloatAdditions)
+      return {kName, sum_counted(layout, teams, context)};
+    return {kName, add_owned(layout, teams, Sum<Value>{}, nullptr)};
+  };
+  const bool is_wide = width_of(call.target.type) == 8;
+  if (is_float(call.target.type)) return is_wide ? reduce_as(double{}) : reduce_as(float{});
+  return is_wide ? reduce_as(int64_t{}) : reduce_as(std::int32_t{});
+}
+
+}  // namespace torch_tileops::cpu
