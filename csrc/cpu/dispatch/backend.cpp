@@ -19,6 +19,8 @@ class CpuBackend final : public Backend {
   Outcome scatter(Scatter call, Context& context) override {
     const Strategy strategy = cpu::choose(call, context);
     if (strategy == Strategy::kGrouped) return cpu::reduce_groups(call, context);
+    if (strategy == Strategy::kGlobal && cpu::fits_short_planes(call))
+      return cpu::reduce_short_planes(call, context);
     if (strategy == Strategy::kGlobal && call.initial == Initial::kOperand)
       return cpu::reduce_in_place(call, context);
     bring_counts(call, *this, context);

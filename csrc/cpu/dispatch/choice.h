@@ -5,7 +5,7 @@
 
 namespace torch_tileops::cpu {
 
-// Strategy::kGlobal is `direct` or `in_place` here, whose cells lie in the target itself.
+// Strategy::kGlobal stands for those whose cells lie in the target itself: `direct` and `in_place`.
 Strategy choose(const Scatter& call, const Context& context);
 
 }  // namespace torch_tileops::cpu

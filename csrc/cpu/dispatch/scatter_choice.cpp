@@ -19,7 +19,7 @@ constexpr int64_t kMaxGroupedPlaneLength = 32;
 constexpr int64_t kEntriesWorthATableRow = 3;
 constexpr int64_t kEntriesWorthASort = int64_t{1} << 19;
 constexpr int64_t kCellsWorthASortedRow = 64;
-constexpr int64_t kCellsWorthADealtEntry = 4;
+constexpr int64_t kCellsWorthACountedEntry = 4;
 // With so few bins, entries would wait for each other's stores without a table's copies.
 constexpr int64_t kMaxCrowdedBins = 16;
 
@@ -49,8 +49,10 @@ bool prefers_direct(const Layout& layout) {
 
 bool prefers_in_place(const Layout& layout) {
   const int64_t bins = layout.bins.value();
+  const int64_t cells_an_entry =
+      layout.length() > kMaxFloatAdditions ? kCellsWorthACountedEntry : 1;
   return layout.length() < kEntriesWorthATableRow * bins &&
-         layout.length() < bins * layout.inner.size.value() / kCellsWorthADealtEntry;
+         layout.length() < bins * layout.inner.size.value() / cells_an_entry;
 }
 
 // A group of such rows would cost more to find than to add.
@@ -69,6 +71,8 @@ Strategy choose(const Scatter& call, const Context& context) {
   if (sums_narrow_messages(call) && forced != Strategy::kGrouped && fits_direct(call))
     return Strategy::kGlobal;
   if (call.needs_groups()) return Strategy::kGrouped;
+  if (forced.value_or(Strategy::kGlobal) == Strategy::kGlobal && fits_short_planes(call))
+    return Strategy::kGlobal;
   if (fits_in_place(call) && (forced ? forced == Strategy::kGlobal : prefers_in_place(call.layout)))
     return Strategy::kGlobal;
   const bool spares_cells =

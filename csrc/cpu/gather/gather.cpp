@@ -3,7 +3,7 @@
 #include <atomic>
 #include <vector>
 
-#include "cpu/primitives/decode.h"
+#include "cpu/primitives/short_planes.h"
 
 namespace torch_tileops::cpu {
 namespace {
@@ -85,20 +85,32 @@ bool gather_rows(const Gather& call, Range rows) {
   return met_bad_index;
 }
 
+bool gather_short_planes(const Gather& call, Range planes) {
+  const Columns columns(call.layout);
+  return for_each_step_of(call.layout, planes, [&](Run run, const int64_t* offsets) {
+    with_element_of_width(call.width, [&](auto element) {
+      copy_run<decltype(element)>(call, columns, run, offsets);
+    });
+  });
+}
+
 void keep_first(std::optional<BadIndex>& first, const BadIndex& found) {
   if (!first || found.position < first->position) first = found;
 }
 
 }  // namespace
 
-Outcome gather(const Gather& call, Context& context) {
-  const int64_t rows = call.layout.outer.size.value() * call.layout.length();
+Outcome gather(Gather call, Context& context) {
+  const auto across = call.winners == nullptr ? across_planes(call.layout) : std::nullopt;
+  if (across) call.layout = *across;
+  const int64_t total = across ? across->length() : row_count(call.layout);
   const int workers = workers_for(call.layout.entries(), context);
   std::atomic<bool> met_bad_index = false;
   context.parallel(workers, [&](int number) {
-    if (gather_rows(call, share(rows, workers, number))) met_bad_index = true;
+    const Range own = share(total, workers, number);
+    if (across ? gather_short_planes(call, own) : gather_rows(call, own)) met_bad_index = true;
   });
-  return {"cpu/gather", met_bad_index};
+  return {across ? "cpu/gather/short_planes" : "cpu/gather", met_bad_index};
 }
 
 std::optional<BadIndex> check(const Layout& layout, Context& context) {

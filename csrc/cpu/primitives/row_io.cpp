@@ -109,6 +109,14 @@ void write_row(const Value* from, const Buffer& to, int64_t offset, int64_t stri
   });
 }
 
+void clear(const Buffer& buffer, int64_t count, Context& context) {
+  const int workers = workers_for(count, context);
+  context.parallel(workers, [&](int number) {
+    const Range own = share(count * width_of(buffer.type), workers, number);
+    std::fill_n(buffer.as<char>() + own.begin, own.size(), 0);
+  });
+}
+
 template void convert_values(const Buffer&, ValueRows, float*);
 template void convert_values(const Buffer&, ValueRows, double*);
 template void convert_values(const Buffer&, ValueRows, std::int32_t*);

@@ -61,6 +61,9 @@ void encode_values(const Buffer& values, ValueRows rows, Arithmetic<Value, kMult
   convert_values(values, rows, reinterpret_cast<Value*>(cells));  // They differ in sign at most.
 }
 
+// Zeroes its first `count` elements.
+void clear(const Buffer& buffer, int64_t count, Context& context);
+
 // Whether its elements need no conversion.
 template <class Value>
 bool holds(const Buffer& buffer) {

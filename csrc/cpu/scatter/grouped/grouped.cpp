@@ -70,14 +70,6 @@ bool reduce_tasks(const Collector& collector, const Scatter& call, double* dots,
   return met_damage;
 }
 
-void clear(const Buffer& buffer, int64_t count, Context& context) {
-  const int workers = workers_for(count, context);
-  context.parallel(workers, [&](int number) {
-    const Range own = share(count * width_of(buffer.type), workers, number);
-    std::fill_n(buffer.as<char>() + own.begin, own.size(), 0);
-  });
-}
-
 }  // namespace
 
 Outcome reduce_groups(Scatter call, Context& context) {

@@ -3,12 +3,11 @@
 #include <atomic>
 
 #include "cpu/scatter/in_place/dealer.h"
+#include "cpu/scatter/in_place/reducer.h"
 #include "cpu/scatter/in_place/side_sums.h"
 
 namespace torch_tileops::cpu {
 namespace {
-
-constexpr const char* kName = "cpu/in_place";
 
 // Teams of threads share out the planes, and a Dealer the entries of one.
 class Teams {
@@ -73,10 +72,7 @@ void add_dealt(Reducer reducer, const Dealer& dealer, const Value* values, int64
   for (int k = 0; k < count; ++k) {
     if (k + ahead < count) fetch(dealer.entries[k + ahead]);
     const int entry = dealer.entries[k];
-    Value* __restrict row = cells + dealer.bins[entry] * width;
-    const Value* __restrict from = values + entry * stride;
-    for (int64_t i = 0; i < width; ++i)
-      row[i] = reducer.decode(Reducer::combine(reducer.encode(row[i]), reducer.encode(from[i])));
+    combine_row(reducer, cells + dealer.bins[entry] * width, values + entry * stride, width);
   }
 }
 
@@ -121,13 +117,9 @@ bool sum_counted(const Layout& layout, const Teams& teams, Context& context) {
 
 }  // namespace
 
-// A narrower type would be rounded, or a mean divided, at every entry.
 bool fits_in_place(const Scatter& call) {
   const Layout& layout = call.layout;
-  const DType type = call.target.type;
-  return call.initial == Initial::kOperand && !call.needs_groups() &&
-         (call.reduce == Reduce::kSum || is_extreme(call.reduce)) && call.values.data != nullptr &&
-         call.values.type == type && facts_of(type).accumulator == type &&
+  return call.initial == Initial::kOperand && reduces_in_elements(call) &&
          Columns(layout).count == 1 && has_dense_rows(layout) && layout.has_flat_target() &&
          !Numbers::need_64_bits(layout.bins.value());
 }
@@ -135,18 +127,12 @@ bool fits_in_place(const Scatter& call) {
 Outcome reduce_in_place(const Scatter& call, Context& context) {
   const Layout& layout = call.layout;
   const Teams teams(call, context);
-  const auto reduce_as = [&](auto value) -> Outcome {
-    using Value = decltype(value);
-    if (is_extreme(call.reduce))
-      return {kName,
-              add_owned(layout, teams, Extreme<Value>(call.reduce == Reduce::kMin), nullptr)};
-    if (std::is_same_v<Value, float> && layout.length() > kMaxFloatAdditions)
-      return {kName, sum_counted(layout, teams, context)};
-    return {kName, add_owned(layout, teams, Sum<Value>{}, nullptr)};
-  };
-  const bool is_wide = width_of(call.target.type) == 8;
-  if (is_float(call.target.type)) return is_wide ? reduce_as(double{}) : reduce_as(float{});
-  return is_wide ? reduce_as(int64_t{}) : reduce_as(std::int32_t{});
+  return {"cpu/in_place", with_element_reducer(call, [&](auto reducer) {
+            const bool must_count = std::is_same_v<decltype(reducer), Sum<float>> &&
+                                    layout.length() > kMaxFloatAdditions;
+            return must_count ? sum_counted(layout, teams, context)
+                              : add_owned(layout, teams, reducer, nullptr);
+          })};
 }
 
 }  // namespace torch_tileops::cpu
