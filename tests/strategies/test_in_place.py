@@ -83,6 +83,16 @@ def test_a_source_with_gaps_and_an_index_of_two_parts(device, threads):
     torch.testing.assert_close(target, expected.float(), rtol=1e-5, atol=0)
 
 
+@pytest.mark.parametrize("skew", ["uniform", "one_bin"])
+def test_an_index_per_element_and_a_target_with_gaps(device, threads, skew):
+    whole, src = torch.rand(40_000, 9), torch.rand(9001, 6)
+    index, expected = skewed_index(skew, src.shape, len(whole), device), whole.clone()
+    expected[:, 2:8] = reference.scatter_reduce(whole[:, 2:8], 0, index, src, "sum", True)
+    scatter_reduce_(whole[:, 2:8], 0, index, src, "sum")
+    assert last_strategy() == "cpu/in_place"
+    torch.testing.assert_close(whole, expected, rtol=1e-5, atol=0)
+
+
 def test_crowded_bins_give_the_same_bits_every_time(device, threads):
     src, index = torch.randn(40_000, 8), skewed_index("zipf", (40_000,), 300, device)
     with forced("global"):

@@ -1,4 +1,4 @@
-"""Many planes of a few entries, each with an index of its own: labels, or a top-k."""
+"""Many planes of a few entries, such as labels or a top-k."""
 
 import pytest
 import torch
@@ -6,7 +6,7 @@ import torch
 from tests.strategies.skews import skewed_index
 from tests.support import reference
 from tests.support.reference import assert_matches, random_values, short_name
-from tests.support.strategies import last_strategy
+from tests.support.strategies import forced, last_strategy
 from torch_tileops import gather, scatter, scatter_reduce_
 
 pytestmark = [
@@ -22,6 +22,7 @@ SHAPES = {
     "labels": ((33_001, 1), (33_001, 1), 1),
     "top_k": ((3, 1501, 8), (3, 1501, 8), 2),
     "rows": ((301, 5, 3), (301, 5, 1), 1),
+    "one_row": ((301, 1, 70), (301, 1, 1), 1),
     "columns": ((6, 301), (6, 301), 0),
     "between": ((5, 4, 70), (5, 4, 70), 1),
 }
@@ -60,6 +61,17 @@ def test_gathers(device, dtype, src_shape, index_shape, dim):
     result = gather(table, dim, index, fill_value=7, out_of_range="skip")
     assert last_strategy() == "cpu/gather/short_planes"
     assert_matches(result, reference.gather(table, dim, index, 7), exact=True)
+
+
+def test_planes_that_share_their_index(device):
+    table, index = torch.rand(300, BINS), torch.tensor([5, 0, 5])
+    picked = gather(table, 1, index)
+    assert last_strategy() == "cpu/gather/short_planes"
+    assert torch.equal(picked, table[:, index])
+    with forced("global"):
+        sums = scatter(picked, index, 1, BINS)
+    assert last_strategy() == "cpu/short_planes"
+    assert torch.equal(sums, table * index.bincount(minlength=BINS))
 
 
 def test_a_target_with_gaps_keeps_them(device):

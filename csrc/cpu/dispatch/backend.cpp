@@ -17,15 +17,14 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   Outcome scatter(Scatter call, Context& context) override {
-    const Strategy strategy = cpu::choose(call, context);
-    if (strategy == Strategy::kGrouped) return cpu::reduce_groups(call, context);
-    if (strategy == Strategy::kGlobal && cpu::fits_short_planes(call))
-      return cpu::reduce_short_planes(call, context);
-    if (strategy == Strategy::kGlobal && call.initial == Initial::kOperand)
-      return cpu::reduce_in_place(call, context);
+    using cpu::Method;
+    const Method method = cpu::choose(call, context);
+    if (method == Method::kGrouped) return cpu::reduce_groups(call, context);
+    if (method == Method::kInPlace) return cpu::reduce_in_place(call, context);
+    if (method == Method::kShortPlanes) return cpu::reduce_short_planes(call, context);
     bring_counts(call, *this, context);
-    return strategy == Strategy::kGlobal ? cpu::reduce_directly(call, context)
-                                         : cpu::reduce_in_tables(call, context);
+    return method == Method::kDirect ? cpu::reduce_directly(call, context)
+                                     : cpu::reduce_in_tables(call, context);
   }
   Outcome gather(const Gather& call, Context& context) override {
     return cpu::gather(call, context);

@@ -5,7 +5,9 @@
 
 namespace torch_tileops::cpu {
 
-// Strategy::kGlobal stands for those whose cells lie in the target itself: `direct` and `in_place`.
-Strategy choose(const Scatter& call, const Context& context);
+// The first three are of the family Strategy::kGlobal: their cells lie in the target itself.
+enum class Method : std::uint8_t { kDirect, kInPlace, kShortPlanes, kTable, kGrouped };
+
+Method choose(const Scatter& call, const Context& context);
 
 }  // namespace torch_tileops::cpu

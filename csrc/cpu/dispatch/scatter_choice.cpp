@@ -47,12 +47,17 @@ bool prefers_direct(const Layout& layout) {
          bins > kMaxCrowdedBins;
 }
 
+// Rows with gaps would fall apart into scalars.
+bool prefers_dense_rows(const Layout& layout) {
+  return by_dense_rows(layout).inner.size.value() >= Columns(layout).width &&
+         !has_many_short_planes(layout);
+}
+
 bool prefers_in_place(const Layout& layout) {
-  const int64_t bins = layout.bins.value();
-  const int64_t cells_an_entry =
-      layout.length() > kMaxFloatAdditions ? kCellsWorthACountedEntry : 1;
-  return layout.length() < kEntriesWorthATableRow * bins &&
-         layout.length() < bins * layout.inner.size.value() / cells_an_entry;
+  const int64_t bins = layout.bins.value(), width = Columns(layout).width;
+  const int64_t entry_cost = layout.length() > kMaxFloatAdditions ? kCellsWorthACountedEntry : 1;
+  return layout.length() < std::min(kEntriesWorthATableRow * bins, bins * width / entry_cost) &&
+         prefers_dense_rows(layout);
 }
 
 // A group of such rows would cost more to find than to add.
@@ -64,17 +69,18 @@ bool sums_narrow_messages(const Scatter& call) {
 
 }  // namespace
 
-Strategy choose(const Scatter& call, const Context& context) {
+Method choose(const Scatter& call, const Context& context) {
   const auto forced = context.forced_strategy();
   if (call.locates_in_cells() && Columns(call.layout).width == 1 && forced != Strategy::kGrouped)
-    return Strategy::kTable;
+    return Method::kTable;
   if (sums_narrow_messages(call) && forced != Strategy::kGrouped && fits_direct(call))
-    return Strategy::kGlobal;
-  if (call.needs_groups()) return Strategy::kGrouped;
-  if (forced.value_or(Strategy::kGlobal) == Strategy::kGlobal && fits_short_planes(call))
-    return Strategy::kGlobal;
+    return Method::kDirect;
+  if (call.needs_groups()) return Method::kGrouped;
+  if (fits_short_planes(call) &&
+      (forced ? forced == Strategy::kGlobal : prefers_dense_rows(call.layout)))
+    return Method::kShortPlanes;
   if (fits_in_place(call) && (forced ? forced == Strategy::kGlobal : prefers_in_place(call.layout)))
-    return Strategy::kGlobal;
+    return Method::kInPlace;
   const bool spares_cells =
       call.groups_sparsely() && call.layout.length() < call.layout.bins.value() *
                                                            Columns(call.layout).width /
@@ -83,10 +89,10 @@ Strategy choose(const Scatter& call, const Context& context) {
   const bool has_own_cells = call.reduce == Reduce::kMean || is_narrow_float(call.target.type);
   const bool is_direct = forced ? forced == Strategy::kGlobal
                                 : prefers_direct(call.layout) && !(spares_cells && has_own_cells);
-  if (is_direct && fits_direct(call)) return Strategy::kGlobal;
+  if (is_direct && fits_direct(call)) return Method::kDirect;
   const bool is_grouped =
       forced ? forced == Strategy::kGrouped : spares_cells || prefers_groups(call.layout);
-  return is_grouped && call.values.data != nullptr ? Strategy::kGrouped : Strategy::kTable;
+  return is_grouped && call.values.data != nullptr ? Method::kGrouped : Method::kTable;
 }
 
 }  // namespace torch_tileops::cpu

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "core/backend.h"
+#include "core/groups.h"
 
 namespace torch_tileops::cpu {
 
@@ -67,6 +68,14 @@ struct Columns {
     return row_axis != nullptr ? row_axis->stride[operand] : 1;
   }
 };
+
+// The layout whose inner axis, if any, is a row that shares an index and is contiguous in the
+// values and the target. All other axes make planes.
+inline Layout by_dense_rows(const Layout& layout) {
+  return by_rows(layout, [](const Axis& axis) {
+    return axis.moves_index() || axis.stride[kValues] != 1 || axis.stride[kTarget] != 1;
+  });
+}
 
 // Calls visit(outer, steps) for each plane's share of `rows`, which are numbered [outer, step].
 template <class Visit>

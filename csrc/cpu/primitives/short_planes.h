@@ -1,10 +1,9 @@
-// Many planes of a few entries, each with an index of its own, such as labels or a top-k. A run per
-// plane would cost more than its entries, so runs take one step of many planes.
+// Many planes of a few entries each, such as labels or a top-k. A run per plane would cost more
+// than its entries, so runs take one step of many planes.
 #pragma once
 
 #include <optional>
 
-#include "core/groups.h"
 #include "cpu/primitives/decode.h"
 
 namespace torch_tileops::cpu {
@@ -12,13 +11,13 @@ namespace torch_tileops::cpu {
 // The layout whose walk goes across the planes, and whose outer axes are their steps, if the planes
 // are short. Its rows are dense.
 inline std::optional<Layout> across_planes(const Layout& layout) {
-  constexpr int64_t kMostElements = 32, kFewestPlanes = 16;
-  if (layout.length() > kMostElements || layout.columns() < kFewestPlanes) return std::nullopt;
-  Layout across = by_rows(layout);
+  constexpr int64_t kMostSteps = 32, kMostElements = 64, kFewestPlanes = 16;
+  if (layout.length() > kMostSteps || layout.columns() < kFewestPlanes) return std::nullopt;
+  Layout across = by_dense_rows(layout);
   std::swap(across.outer, across.walk);
-  const bool is_worth_it = across.walk.rank() > 0 && across.columns() <= kMostElements &&
-                           across.step_axis().size.value() >= kFewestPlanes;
-  return is_worth_it && has_dense_rows(across) ? std::optional(across) : std::nullopt;
+  const bool has_many = across.walk.rank() > 0 && across.step_axis().size.value() >= kFewestPlanes;
+  const bool are_short = layout.length() <= 2 || across.columns() <= kMostElements;
+  return has_many && are_short ? std::optional(across) : std::nullopt;
 }
 
 // Calls visit(run, offsets) for each step of `planes`. The offsets lead from the run's first plane

@@ -32,7 +32,7 @@ class Teams {
                     counters != nullptr ? counters + worker * counter_pitch() : nullptr);
       vectorized([&, planes = share(layout.outer.size.value(), count_, worker / members_)] {
         for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
-          Value* cells = call_.target.as<Value>() + layout.cell_of({plane, 0, 0}, 0);
+          Value* cells = call_.target.as<Value>() + layout.column_offset(kTarget, {plane, 0, 0});
           dealer.begin_plane();
           for_each_run(layout, {0, layout.length()}, kMaxRun, [&](int64_t step, int count) {
             const Run run = {{plane, step, 0}, count};
@@ -56,15 +56,24 @@ class Teams {
   int count_, members_;
 };
 
-// Adds the entries that were dealt. Their rows lie `stride` apart in `values`.
+struct Spacing {
+  int64_t width;
+  int64_t of_entries, of_bins;  // from one row to the next
+
+  explicit Spacing(const Layout& layout)
+      : width(layout.inner.size.value()),
+        of_entries(layout.step_axis().stride[kValues]),
+        of_bins(layout.target_offset(1)) {}
+};
+
 template <class Reducer, class Value>
-void add_dealt(Reducer reducer, const Dealer& dealer, const Value* values, int64_t stride,
-               Value* cells, int64_t width) {
+void add_dealt(Reducer reducer, const Dealer& dealer, const Value* values, Value* cells,
+               Spacing spacing, int64_t width) {
   constexpr int64_t kLine = 64, kLinesAhead = 32;
   const int64_t bytes = std::min<int64_t>(width * sizeof(Value), kPrefetchedRowBytes);
   const auto fetch = [&](int entry) {
-    prefetch(cells + dealer.bins[entry] * width, bytes);
-    if (bytes > kLine) prefetch(values + entry * stride, bytes);
+    prefetch(cells + dealer.bins[entry] * spacing.of_bins, bytes);
+    if (bytes > kLine) prefetch(values + entry * spacing.of_entries, bytes);
   };
   const int count = dealer.count;
   const int ahead = std::min<int>(count, kLinesAhead / tileops::div_ceil(bytes, kLine));
@@ -72,33 +81,35 @@ void add_dealt(Reducer reducer, const Dealer& dealer, const Value* values, int64
   for (int k = 0; k < count; ++k) {
     if (k + ahead < count) fetch(dealer.entries[k + ahead]);
     const int entry = dealer.entries[k];
-    combine_row(reducer, cells + dealer.bins[entry] * width, values + entry * stride, width);
+    combine_row(reducer, cells + dealer.bins[entry] * spacing.of_bins,
+                values + entry * spacing.of_entries, width);
   }
 }
 
 template <class Reducer>
 bool add_owned(const Layout& layout, const Teams& teams, Reducer reducer, std::uint8_t* counters) {
   using Value = typename Reducer::Value;
-  const int64_t width = layout.inner.size.value(), stride = layout.step_axis().stride[kValues];
+  const Spacing spacing(layout);
   return teams.for_each_run_of<Value>(
       counters, [=](int, Dealer& dealer, Run run, const Value* values, Value* cells) {
         dealer.deal_owned(run);
         // The constant gives scalars a loop of their own.
-        width == 1 ? add_dealt(reducer, dealer, values, stride, cells, 1)
-                   : add_dealt(reducer, dealer, values, stride, cells, width);
+        spacing.width == 1 ? add_dealt(reducer, dealer, values, cells, spacing, 1)
+                           : add_dealt(reducer, dealer, values, cells, spacing, spacing.width);
       });
 }
 
 SideSums sum_surplus(const Layout& layout, const Teams& teams, std::uint8_t* counters) {
-  const int64_t width = layout.inner.size.value(), stride = layout.step_axis().stride[kValues];
-  std::vector<SideSums> sides(teams.workers(), SideSums(width));
+  const Spacing spacing(layout);
+  std::vector<SideSums> sides(teams.workers(), SideSums(spacing.width));
   teams.for_each_run_of<float>(counters, [=, &sides](int worker, Dealer& dealer, Run run,
                                                      const float* values, float* cells) {
     dealer.deal_surplus(run);
     for (int k = 0; k < dealer.count; ++k) {
       const int entry = dealer.entries[k];
-      double* sums = sides[worker].of(cells + dealer.bins[entry] * width);
-      for (int64_t i = 0; i < width; ++i) sums[i] += values[entry * stride + i];
+      double* sums = sides[worker].of(cells + dealer.bins[entry] * spacing.of_bins);
+      const float* from = values + entry * spacing.of_entries;
+      for (int64_t i = 0; i < spacing.width; ++i) sums[i] += from[i];
     }
   });
   for (int worker = 1; worker < teams.workers(); ++worker) sides.front().absorb(sides[worker]);
@@ -119,13 +130,13 @@ bool sum_counted(const Layout& layout, const Teams& teams, Context& context) {
 
 bool fits_in_place(const Scatter& call) {
   const Layout& layout = call.layout;
-  return call.initial == Initial::kOperand && reduces_in_elements(call) &&
-         Columns(layout).count == 1 && has_dense_rows(layout) && layout.has_flat_target() &&
+  const bool has_evenly_spaced_bins = layout.part_count == 1 || layout.has_flat_target();
+  return call.initial == Initial::kOperand && reduces_in_elements(call) && has_evenly_spaced_bins &&
          !Numbers::need_64_bits(layout.bins.value());
 }
 
-Outcome reduce_in_place(const Scatter& call, Context& context) {
-  const Layout& layout = call.layout;
+Outcome reduce_in_place(Scatter call, Context& context) {
+  const Layout& layout = call.layout = by_dense_rows(call.layout);
   const Teams teams(call, context);
   return {"cpu/in_place", with_element_reducer(call, [&](auto reducer) {
             const bool must_count = std::is_same_v<decltype(reducer), Sum<float>> &&

@@ -7,7 +7,7 @@
 namespace torch_tileops::cpu {
 
 bool fits_in_place(const Scatter& call);
-Outcome reduce_in_place(const Scatter& call, Context& context);
+Outcome reduce_in_place(Scatter call, Context& context);
 
 // The same for the planes of primitives/short_planes.h, whose target may be new too.
 bool fits_short_planes(const Scatter& call);

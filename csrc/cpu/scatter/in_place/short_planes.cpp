@@ -22,7 +22,7 @@ bool reduce_own_planes(const Scatter& call, const Layout& across, Reducer reduce
           if (offsets[i] != kNoBin) update(cells + offsets[i], values + i * stride, columns);
         }
       };
-      width == 1 ? update_rows(1) : update_rows(width);
+      width == 1 ? update_rows(1) : vectorized([=] { update_rows(width); });
     });
   };
   // What a bin holds may not count. An extreme can start from any of its entries.
