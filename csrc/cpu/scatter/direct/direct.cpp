@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "cpu/messages/pieces.h"
+#include "cpu/primitives/lookahead.h"
 #include "cpu/scatter/direct/decoded_run.h"
 #include "cpu/scatter/direct/spills.h"
 
@@ -63,6 +64,7 @@ class DirectWorker {
   void add_run(Run run, int planes, Cell* cells) {
     run_.read(layout_, run, window_);
     if (run_.count == 0) return;
+    next_ = {{run.first.outer, run.first.step + run.count, 0}, run.count};
     const Cell* values[kPlanesAtOnce] = {};
     for (int i = 0; i < planes; ++i, ++run.first.outer) values[i] = dense_cells(run, staged_[i]);
     const auto add_positions = [&](RangeOf<int> positions) {
@@ -140,7 +142,11 @@ class DirectWorker {
           prefetch(cells + int64_t{local_bins[i]} * width, width * int64_t{sizeof(Cell)});
         };
         for (int i = 0; i < ahead; ++i) fetch(position + i);
+        const Lookahead next(call_, next_.first);
+        // This window has only some of a run's entries, but the next run is read whole.
+        const int spread = tileops::div_ceil(next_.count, run_.count);
         for (; position + ahead < count; ++position) {
+          if (position % 4 == 0) next.fetch(position * spread);
           fetch(position + ahead);
           add_row(position);
         }
@@ -184,6 +190,7 @@ class DirectWorker {
   int64_t length_, pitch_;  // of one plane's cells
   Cell* scratch_;
   DecodedRun run_;
+  Run next_ = {};
   Spills spills_;
   Cell staged_[kPlanesAtOnce][kMaxPiece];
 };

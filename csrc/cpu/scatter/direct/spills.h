@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "core/accuracy.h"
@@ -32,9 +33,11 @@ class Spills {
   void add_counted(const uint32_t* local_bins, int count, Add add) {
     std::uint8_t* counts = counts_.data();
     const int shift = shift_;
+    const bool has_room =
+        cells_ == nullptr || (!std::exchange(has_spilled_, false) && count_all(local_bins, count));
     for (int begin = 0, end = 0; begin < count; begin = end) {
       bool is_full = false;
-      if (cells_ == nullptr) end = count;
+      if (has_room) end = count;
       for (; end < count && !is_full; ++end)
         is_full = ++counts[local_bins[end] >> shift] == kMaxFloatAdditions;
       add(RangeOf<int>{begin, end});
@@ -54,7 +57,21 @@ class Spills {
   static constexpr int64_t kMaxCounts = 1 << 16;
   static constexpr int64_t kMaxCellsPerCount = 16;
 
+  // Counts all entries in a loop with no exit, or none if that would fill a counter.
+  TILEOPS_SHARED bool count_all(const uint32_t* local_bins, int count) {
+    static_assert((kMaxFloatAdditions & (kMaxFloatAdditions - 1)) == 0);
+    std::uint8_t* counts = counts_.data();
+    const int shift = shift_;
+    unsigned bits = 0;
+#pragma GCC unroll 8
+    for (int i = 0; i < count; ++i) bits |= ++counts[local_bins[i] >> shift];
+    if (bits < kMaxFloatAdditions) return true;
+    for (int i = 0; i < count; ++i) --counts[local_bins[i] >> shift];
+    return false;
+  }
+
   TILEOPS_SHARED void spill(uint32_t counter) {
+    has_spilled_ = true;
     counts_[counter] = 0;
     for_each_cell(counter, sums_[counter], [](float& cell, double& sum) {
       sum += cell;
@@ -78,6 +95,7 @@ class Spills {
   int shift_ = 0;
   float* cells_ = nullptr;
   int planes_ = 0;
+  bool has_spilled_ = false;  // in the last run, so the next is likely to as well
   std::vector<std::uint8_t> counts_;
   std::unordered_map<uint32_t, std::vector<double>> sums_;
 };

@@ -12,6 +12,7 @@ void RunReader::for_each_run(const Job& job, Range steps,
   const int width = static_cast<int>(job.elements.size());
   const int64_t longest = std::min<int64_t>(kMaxRun, kMaxPiece / width);
   ReadRun read = {};
+  read.fetches_cells = shape_.cells() > kCachedTableCells;
   cpu::for_each_run(layout_, steps, longest, [&](int64_t step, int count) {
     bool has_looked_ahead = false;
     for (int64_t column = 0; column < job.columns.size(); ++column) {
@@ -23,26 +24,10 @@ void RunReader::for_each_run(const Job& job, Range steps,
       read_index(job, run, read);
       const bool prefetches = shape_.width <= kMaxNarrowWidth && !read.is_streaky;
       if (prefetches && !std::exchange(has_looked_ahead, true))
-        read.next = look_ahead(shape_.point(job, step + count, 0));
+        read.next = Lookahead(call_, shape_.point(job, step + count, 0));
       visit(read);
     }
   });
-}
-
-// Two streams are prefetched: the index's first part, and the values or else the index's last part.
-Lookahead RunReader::look_ahead(Point next) const {
-  Lookahead ahead = {};
-  ahead.fetches_cells = shape_.cells() > kCachedTableCells;
-  const auto follow = [&](int stream, int operand, const Buffer& buffer) {
-    const int width = width_of(buffer.type);
-    ahead.start[stream] = buffer.as<const char>() + layout_.offset(operand, next) * width;
-    ahead.entry_bytes[stream] = layout_.step_axis().stride[operand] * width;
-  };
-  const int last = layout_.part_count - 1;
-  follow(0, kIndex, layout_.parts[0].values);
-  call_.values.data != nullptr ? follow(1, kValues, call_.values)
-                               : follow(1, kIndex + last, layout_.parts[last].values);
-  return ahead;
 }
 
 void RunReader::read_index(const Job& job, Run run, ReadRun& read) {

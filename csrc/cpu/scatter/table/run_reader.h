@@ -3,18 +3,11 @@
 
 #include <functional>
 
+#include "cpu/primitives/lookahead.h"
 #include "cpu/primitives/row_io.h"
 #include "cpu/scatter/table/table.h"
 
 namespace torch_tileops::cpu {
-
-// Memory that the next run will read. Decoding reads it in bursts, and would only wait for it, so
-// the update loop of this run prefetches it.
-struct Lookahead {
-  const char* start[2];
-  std::ptrdiff_t entry_bytes[2];
-  bool fetches_cells;  // Whether the table is too large for the cache, too.
-};
 
 // A run of one column, as the inner loops take it.
 struct ReadRun {
@@ -25,8 +18,9 @@ struct ReadRun {
   // decoded, to 4 bytes.
   const void* local_bins;
   int index_width;
-  bool is_streaky;  // Only for rows up to kMaxNarrowWidth.
-  Lookahead next;   // Only for those, unless streaky.
+  bool is_streaky;     // Only for rows up to kMaxNarrowWidth.
+  Lookahead next;      // Only for those, unless streaky.
+  bool fetches_cells;  // Whether the table is too large for the cache.
 };
 
 class RunReader {
@@ -38,7 +32,6 @@ class RunReader {
   void for_each_run(const Job& job, Range steps, const std::function<void(const ReadRun&)>& visit);
 
  private:
-  Lookahead look_ahead(Point next) const;
   void read_index(const Job& job, Run run, ReadRun& read);
 
   const Scatter& call_;

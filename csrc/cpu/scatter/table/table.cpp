@@ -66,8 +66,8 @@ class TableWorker {
     if (run.is_streaky)
       return update_by_streaks<Cells, kWidth>(table, shape_.copies, local_bins, values, count);
     if (shape_.copies == 1)
-      return update_narrow<Cells, 1, kWidth>(table, local_bins, values, count, run.next);
-    update_narrow<Cells, kCopies, kWidth>(table, local_bins, values, count, run.next);
+      return update_narrow<Cells, 1, kWidth>(table, local_bins, values, count, run);
+    update_narrow<Cells, kCopies, kWidth>(table, local_bins, values, count, run);
   }
 
   // Values that are broadcast over the columns are encoded once per run.

@@ -39,7 +39,7 @@ __attribute__((always_inline)) inline void add_entry(typename Reducer::Wide::Cel
 template <class Reducer, int kTableCopies, int kWidth, class Bin, class Values>
 void update_one_by_one(typename Reducer::Wide::Cell* __restrict table,
                        const Bin* __restrict local_bins, Values values, std::ptrdiff_t count,
-                       Lookahead next) {
+                       Lookahead next, bool fetches_cells) {
   const auto update = [&](std::size_t bin, int copy, std::ptrdiff_t entry) {
     add_entry<Reducer, kWidth>(table + (bin * kTableCopies + copy % kTableCopies) * kWidth, values,
                                entry);
@@ -47,13 +47,12 @@ void update_one_by_one(typename Reducer::Wide::Cell* __restrict table,
   const auto fetch_cells = [&](std::ptrdiff_t entry) {
     __builtin_prefetch(table + std::size_t{local_bins[entry]} * kWidth);
   };
-  const std::ptrdiff_t fetched = kTableCopies == 1 && next.fetches_cells ? count : 0;
+  const std::ptrdiff_t fetched = kTableCopies == 1 && fetches_cells ? count : 0;
   for (int i = 0; i < std::min<std::ptrdiff_t>(kCellsAhead, fetched); ++i) fetch_cells(i);
 
   std::ptrdiff_t entry = 0;
   for (; entry + kCopies <= count; entry += kCopies) {
-    __builtin_prefetch(next.start[0] + entry * next.entry_bytes[0]);
-    __builtin_prefetch(next.start[1] + entry * next.entry_bytes[1]);
+    next.fetch(entry);
     if (__builtin_expect(entry + kCellsAhead + kCopies <= fetched, false)) {
 #pragma GCC unroll 8
       for (int copy = 0; copy < kCopies; ++copy) fetch_cells(entry + copy + kCellsAhead);
@@ -76,9 +75,10 @@ void update_one_by_one(typename Reducer::Wide::Cell* __restrict table,
 
 template <class Reducer, int kTableCopies, int kWidth, class Bin, class Values>
 TILEOPS_SHARED void update_narrow(typename Reducer::Wide::Cell* table, const Bin* local_bins,
-                                  Values values, std::ptrdiff_t count, const Lookahead& next) {
-  const auto update = [=, &next] {
-    update_one_by_one<Reducer, kTableCopies, kWidth>(table, local_bins, values, count, next);
+                                  Values values, std::ptrdiff_t count, const ReadRun& run) {
+  const auto update = [=, &run] {
+    update_one_by_one<Reducer, kTableCopies, kWidth>(table, local_bins, values, count, run.next,
+                                                     run.fetches_cells);
   };
   if constexpr (kWidth == 1 && std::is_integral_v<typename Reducer::Cell>) {
     update();  // AVX2 has nothing for it.
