@@ -19,6 +19,7 @@ constexpr int64_t kMaxGroupedPlaneLength = 32;
 constexpr int64_t kEntriesWorthATableRow = 3;
 constexpr int64_t kEntriesWorthASort = int64_t{1} << 19;
 constexpr int64_t kCellsWorthASortedRow = 64;
+// In place, an entry whose addition is counted costs as much as this many cells of a table.
 constexpr int64_t kCellsWorthACountedEntry = 4;
 // With so few bins, entries would wait for each other's stores without a table's copies.
 constexpr int64_t kMaxCrowdedBins = 16;
