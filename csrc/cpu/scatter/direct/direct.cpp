@@ -144,7 +144,7 @@ class DirectWorker {
         for (int i = 0; i < ahead; ++i) fetch(position + i);
         const Lookahead next(call_, next_.first);
         // This window has only some of a run's entries, but the next run is read whole.
-        const int spread = tileops::div_ceil(next_.count, run_.count);
+        const int64_t spread = tileops::div_ceil(next_.count, run_.count);
         for (; position + ahead < count; ++position) {
           if (position % 4 == 0) next.fetch(position * spread);
           fetch(position + ahead);
