@@ -28,11 +28,8 @@ SHAPES = {
 
 
 @pytest.fixture(params=[1, 5])
-def threads(request):
-    earlier = torch.get_num_threads()
+def threads(request, two_threads):  # which restores the earlier number
     torch.set_num_threads(request.param)
-    yield
-    torch.set_num_threads(earlier)
 
 
 def check_update(shape, skew, dtype, reduce):

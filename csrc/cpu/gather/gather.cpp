@@ -9,8 +9,8 @@ namespace torch_tileops::cpu {
 namespace {
 
 template <class Element>
-void copy_run(const Gather& call, const Columns& columns, Run run, const int64_t* offsets) {
-  const Layout& layout = call.layout;
+void copy_run(const Gather& call, const Layout& layout, const Columns& columns, Run run,
+              const int64_t* offsets) {
   const auto fill = first_bytes_as<Element>(call.fill);
   const auto* target = static_cast<const Element*>(call.target) + layout.offset(kTarget, run.first);
   auto* values = static_cast<Element*>(call.values) + layout.offset(kValues, run.first);
@@ -77,7 +77,7 @@ bool gather_rows(const Gather& call, Range rows) {
         with_element_of_width(call.width, [&](auto element) {
           using Element = decltype(element);
           call.winners != nullptr ? copy_won<Element>(call, columns, run, offsets)
-                                  : copy_run<Element>(call, columns, run, offsets);
+                                  : copy_run<Element>(call, layout, columns, run, offsets);
         });
       }
     });
@@ -85,11 +85,11 @@ bool gather_rows(const Gather& call, Range rows) {
   return met_bad_index;
 }
 
-bool gather_short_planes(const Gather& call, Range planes) {
-  const Columns columns(call.layout);
-  return for_each_step_of(call.layout, planes, [&](Run run, const int64_t* offsets) {
+bool gather_short_planes(const Gather& call, const Layout& across, Range planes) {
+  const Columns columns(across);
+  return for_each_step_of(across, planes, [&](Run run, const int64_t* offsets) {
     with_element_of_width(call.width, [&](auto element) {
-      copy_run<decltype(element)>(call, columns, run, offsets);
+      copy_run<decltype(element)>(call, across, columns, run, offsets);
     });
   });
 }
@@ -100,15 +100,15 @@ void keep_first(std::optional<BadIndex>& first, const BadIndex& found) {
 
 }  // namespace
 
-Outcome gather(Gather call, Context& context) {
+Outcome gather(const Gather& call, Context& context) {
   const auto across = call.winners == nullptr ? across_planes(call.layout) : std::nullopt;
-  if (across) call.layout = *across;
   const int64_t total = across ? across->length() : row_count(call.layout);
   const int workers = workers_for(call.layout.entries(), context);
   std::atomic<bool> met_bad_index = false;
   context.parallel(workers, [&](int number) {
     const Range own = share(total, workers, number);
-    if (across ? gather_short_planes(call, own) : gather_rows(call, own)) met_bad_index = true;
+    if (across ? gather_short_planes(call, *across, own) : gather_rows(call, own))
+      met_bad_index = true;
   });
   return {across ? "cpu/gather/short_planes" : "cpu/gather", met_bad_index};
 }

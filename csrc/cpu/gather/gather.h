@@ -5,7 +5,7 @@
 
 namespace torch_tileops::cpu {
 
-Outcome gather(Gather call, Context& context);
+Outcome gather(const Gather& call, Context& context);
 std::optional<BadIndex> check(const Layout& layout, Context& context);
 
 }  // namespace torch_tileops::cpu

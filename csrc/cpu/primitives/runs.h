@@ -41,9 +41,10 @@ inline int workers_for(int64_t elements, const Context& context) {
 // The start of a row is enough to set the hardware's prefetcher going.
 inline constexpr int64_t kPrefetchedRowBytes = 512;
 
+inline constexpr int64_t kLineBytes = 64;
+
 inline void prefetch(const void* start, int64_t bytes) {
-  constexpr int kLine = 64;
-  for (int64_t byte = 0; byte < bytes; byte += kLine)
+  for (int64_t byte = 0; byte < bytes; byte += kLineBytes)
     __builtin_prefetch(static_cast<const char*>(start) + byte);
   asm volatile("");  // GCC drops calls of a function that only prefetches.
 }

@@ -74,8 +74,9 @@ bool reduce_tasks(const Collector& collector, const Scatter& call, double* dots,
 
 Outcome reduce_groups(Scatter call, Context& context) {
   // A target that needs no clearing repays the longer sort sooner.
-  const bool is_sparse =
-      call.groups_sparsely() || (call.initial != Initial::kNothing && call.groups_sparsely(2));
+  const bool is_sparse = call.initial == Initial::kNothing
+                             ? call.groups_sparsely()
+                             : call.groups_sparsely(/*bins_per_entry=*/2);
   const Layout& layout = call.layout = by_rows(call.layout);
   Outcome outcome = {"grouped"};
   if (is_sparse) {

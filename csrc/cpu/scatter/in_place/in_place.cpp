@@ -69,14 +69,14 @@ struct Spacing {
 template <class Reducer, class Value>
 void add_dealt(Reducer reducer, const Dealer& dealer, const Value* values, Value* cells,
                Spacing spacing, int64_t width) {
-  constexpr int64_t kLine = 64, kLinesAhead = 32;
+  constexpr int64_t kLinesAhead = 32;
   const int64_t bytes = std::min<int64_t>(width * sizeof(Value), kPrefetchedRowBytes);
   const auto fetch = [&](int entry) {
     prefetch(cells + dealer.bins[entry] * spacing.of_bins, bytes);
-    if (bytes > kLine) prefetch(values + entry * spacing.of_entries, bytes);
+    if (bytes > kLineBytes) prefetch(values + entry * spacing.of_entries, bytes);
   };
   const int count = dealer.count;
-  const int ahead = std::min<int>(count, kLinesAhead / tileops::div_ceil(bytes, kLine));
+  const int ahead = std::min<int>(count, kLinesAhead / tileops::div_ceil(bytes, kLineBytes));
   for (int k = 0; k < ahead; ++k) fetch(dealer.entries[k]);
   for (int k = 0; k < count; ++k) {
     if (k + ahead < count) fetch(dealer.entries[k + ahead]);
