@@ -54,7 +54,7 @@ target_link_libraries(tileops_kernels PRIVATE tileops_common tileops_cpu)
 target_link_options(tileops_kernels PRIVATE
   LINKER:--no-undefined "LINKER:--version-script=${PROJECT_SOURCE_DIR}/csrc/kernels.map")
 
-tileops_make_units(TILEOPS_KERNEL_SOURCES csrc/gpu .cu "scatter/(table|partition|finish)" "scatter/(owner|grouped/messages)" scatter)
+tileops_make_units(TILEOPS_KERNEL_SOURCES csrc/gpu .cu "scatter/(table|integer|partition|finish)" "scatter/(owner|grouped/messages)" scatter)
 tileops_make_units(TILEOPS_STRATEGY_SOURCES csrc/gpu .cpp)
 if(TILEOPS_GPU_LANGUAGE)
   add_library(tileops_gpu OBJECT ${TILEOPS_KERNEL_SOURCES} ${TILEOPS_STRATEGY_SOURCES})

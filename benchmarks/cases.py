@@ -116,6 +116,20 @@ ROW_VARIANTS = [
     Case("gather16", Graph(2**24, 169_343, 16).gather),
 ]
 
+_NAMED = {case.name: case.make for case in FEW_BINS + ROWS if isinstance(case.make, Bins)}
+_SUMS = ["bins16", "bins256", "bins4k_zipf", "bins32k", "bins1m", "forces", "arxiv"]
+_NORMAL = {name: replace(_NAMED[name], spread=0) for name in _SUMS}
+_NORMAL["bins4k_spread"] = Bins(4096, torch.int16, spread=20)
+LEVELS = [
+    case
+    for name, shape in _NORMAL.items()
+    for case in (
+        Case(f"{name}_normal", shape),
+        Case(f"{name}_normal_det", replace(shape, deterministic=True)),
+        Case(f"{name}_exact", replace(shape, exact=True)),
+    )
+]
+
 MOLECULES = Bins(3300, torch.int32, "even", length=7000, width=300, shrinks=())
 READOUT = Bins(128, torch.int16, "graph", length=3300, width=300, is_sorted=True, shrinks=())
 SAMPLED = Bins(26_000, torch.int32, "graph", length=400_000, width=128, shrinks=LENGTH_AND_BINS)
@@ -200,6 +214,7 @@ GROUPS = {
     "variants": VARIANTS,
     "rows": ROWS,
     "row_variants": ROW_VARIANTS,
+    "levels": LEVELS,
     "everyday": EVERYDAY,
     "everyday_variants": EVERYDAY_VARIANTS,
     "in_place": IN_PLACE,

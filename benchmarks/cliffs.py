@@ -39,6 +39,7 @@ VALUES: dict[str, Callable[[Tensor], Tensor]] = {
     "tiny": lambda x: x * 1e-35,
     "rising": lambda x: x.sort(0).values,
     "wide-ranging": lambda x: x * (x.flip(0) * 40 - 40).exp2(),
+    "any exponent": lambda x: x * (x.flip(0) * 220 - 220).exp2(),
     "NaN": lambda x: x * math.nan,
 }
 
@@ -115,6 +116,8 @@ def kinds() -> Iterator[Kind]:
     shapes += [((24_000,), 4096), ((2**13, 31), 500), ((2**13, 64), 2000)]
     for (shape, bins), (reduce, name) in itertools.product(shapes, reductions):
         yield kind(reduce, shape, bins, name, partial(_scatter, "scatter", reduce=reduce))
+    for (shape, bins), name in itertools.product(shapes, ("float32", "float64")):
+        yield kind("exact sum", shape, bins, name, partial(_scatter, "scatter", exact=True))
     for op in "scatter_max", "scatter_softmax", "scatter_var":
         yield kind(op, (2**20, 8), 2**16, "float32", partial(_scatter, op))
     yield kind("messages", (2**20, 64), 2**16, "float32", _messages)

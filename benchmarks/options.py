@@ -10,7 +10,7 @@ PEERS = ["scatter", "index_add", "bincount", "inductor", "torch_scatter", "trito
 PEERS += ["segment_reduce", "segment_csr", "sparse_csr", "index_select", "partitioned"]
 PEERS += ["bulk_stand_in", "embedding_bag", "histc", "embedding", "indexing", "packed"]
 PEERS += ["inductor_sort"]
-SCATTER_STRATEGIES = ["table", "global", "grouped", "partition", "vector", "owner"]
+SCATTER_STRATEGIES = ["table", "global", "grouped", "partition", "vector", "owner", "integer"]
 STRATEGIES = [*SCATTER_STRATEGIES, "windows", "slabs"]
 
 

@@ -31,6 +31,7 @@ def scatter_workload(
     reduce: torch_tileops.Reduce,
     has_plan: bool = False,
     deterministic: bool | None = None,
+    exact: bool = False,
 ) -> Workload:
     def expected() -> Tensor:
         # Reduce into several copies of each bin, then merge those. On a few bins, a GPU's float64
@@ -44,13 +45,13 @@ def scatter_workload(
 
     def peers() -> dict[str, Call]:
         found = scatter_peers(src, index, dim, bins, reduce, has_plan)
-        return deterministically(found) if deterministic else found
+        return deterministically(found) if deterministic or exact else found
 
     taken = torch_tileops.plan(index, bins) if has_plan else index
     is_exact = reduce in ("amax", "amin") or not src.is_floating_point()
     return Workload(
         ours=lambda: torch_tileops.scatter(
-            src, taken, dim, bins, reduce, deterministic=deterministic
+            src, taken, dim, bins, reduce, deterministic=deterministic, exact=exact
         ),
         inputs=(src, index),
         expected=expected,
@@ -75,7 +76,8 @@ class Bins:
     """A scatter of `length` scalars, or of `length` rows of `width`, into `bins` bins.
 
     `batch` and `planes` each add a leading axis of that size to the values. With `batch` every
-    slice has its own index, and with `planes` all share one.
+    slice has its own index, and with `planes` all share one. With `spread` the values are normal,
+    times a factor of up to 2 ** spread.
     """
 
     bins: int
@@ -90,6 +92,8 @@ class Bins:
     is_sorted: bool = False
     has_plan: bool = False
     deterministic: bool | None = None
+    exact: bool = False
+    spread: int | None = None
     shrinks: tuple[str, ...] = ("length",)  # the fields that --share scales
 
     @property
@@ -111,9 +115,11 @@ class Bins:
             src = draw_values(index, bins, shape, self.dtype)
         if self.reduce == "prod":
             src = draw_factors(src)
+        if self.spread is not None:
+            src = torch.randn_like(src) * (torch.rand_like(src) * self.spread).exp2()
         narrow, dim = index.to(self.index_type), len(shape) - 1
         return scatter_workload(
-            src, narrow, dim, bins, self.reduce, self.has_plan, self.deterministic
+            src, narrow, dim, bins, self.reduce, self.has_plan, self.deterministic, self.exact
         )
 
 

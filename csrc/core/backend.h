@@ -22,13 +22,14 @@ enum class Strategy : std::uint8_t {
   kPartition,  // Sort a scatter's entries by bucket, then reduce each bucket in tables.
   kVector,     // Add four floats with one atomic.
   kOwner,      // Each block picks its own bins' entries out of the whole index.
+  kInteger,    // Sum floats in integer cells.
   kWindows,    // Gather one window of bins at a time.
   kSlabs,      // Reduce messages one slab of columns at a time.
 };
 
 // In the same order.
-inline constexpr std::string_view kStrategyNames[] = {"table",  "global", "grouped", "partition",
-                                                      "vector", "owner",  "windows", "slabs"};
+inline constexpr std::string_view kStrategyNames[] = {
+    "table", "global", "grouped", "partition", "vector", "owner", "integer", "windows", "slabs"};
 
 // What PyTorch lends a back end for the length of one call.
 class Context {

@@ -27,6 +27,7 @@ struct Scatter {
   Initial initial = Initial::kNothing;
   bool report_bad_index = false;
   bool is_deterministic = false;
+  bool is_exact = false;            // Only for a float sum, which is then deterministic too.
   const int64_t* counts = nullptr;  // Entries per bin, from bring_counts().
   int64_t count_stride = 0;         // From one bin to the next.
   // An optional second output, laid out like the target. For max and min it gets the step of the
@@ -50,6 +51,7 @@ struct Scatter {
   bool needs_counts() const {
     if (second != nullptr) return false;
     if (reduce == Reduce::kMean) return true;
+    if (is_exact) return initial != Initial::kNothing;  // An empty bin keeps even a -0.0.
     if (!is_extreme(reduce)) return initial == Initial::kFallback;
     const bool may_equal_identity = !is_float(values.type) && width_of(values.type) >= 4;
     return may_equal_identity && initial != Initial::kOperand;

@@ -117,8 +117,23 @@ auto with_located_extreme(const Scatter& call, Visit&& visit) {
 // and sums of bytes exact. Floats have a bound of their own, in accuracy.h.
 inline constexpr int64_t kMaxEntriesPerNarrowCell = int64_t{1} << 22;
 
+// Whether a float32 cannot hold each term of a float sum. A gate has the type of the values.
+inline bool has_float64_terms(const Scatter& call) {
+  const Messages& messages = call.messages;
+  const DType type = call.values.type;
+  return width_of(type) > (is_float(type) ? 4 : 2) ||
+         (messages.weight.type == DType::kFloat64 && !messages.gate.exists());
+}
+
+// Calls visit(float{}) or visit(double{}).
+template <class Visit>
+auto with_term_type(const Scatter& call, Visit&& visit) {
+  return has_float64_terms(call) ? visit(double{}) : visit(float{});
+}
+
 inline bool needs_64_bits(const Scatter& call) {
   if (call.values.data == nullptr) return false;
+  if (call.is_exact) return has_float64_terms(call);
   const int value_width = width_of(call.values.type);
   if (value_width == 8) return true;
   // A sum may overflow float32 where its mean does not.

@@ -17,7 +17,7 @@ function(add_executor name)
   target_compile_definitions(${name} PRIVATE
     TILEOPS_VENDOR_HEADER="executor/vendor.h" TILEOPS_RUNTIME_HEADER="executor/runtime.h")
   # GPU code reuses shared memory under several types.
-  target_compile_options(${name} PRIVATE -Og -fno-strict-aliasing ${ARGN})
+  target_compile_options(${name} PRIVATE -Og -fno-strict-aliasing -ffp-contract=off ${ARGN})
   target_link_options(${name} PRIVATE ${ARGN})
   target_link_libraries(${name} PRIVATE tileops_common ${binding} ${BOOST_CONTEXT_LIBRARY})
   target_include_directories(${name} SYSTEM PRIVATE "${MACHINE_FIRST_LIBTORCH}/include")

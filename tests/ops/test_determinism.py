@@ -27,6 +27,10 @@ def skewed(length, bins, device):
     return (torch.rand(length, device=device) ** 8 * bins).int()
 
 
+def has_fixed_order(strategy):
+    return strategy.endswith("private") or strategy.startswith(("grouped", "owner", "integer"))
+
+
 def wild(shape, device):
     """Values whose sum shows any change of order."""
     return torch.randn(shape, device=device) * 1e4 ** torch.rand(shape, device=device)
@@ -56,7 +60,7 @@ def test_only_strategies_with_a_fixed_order_are_taken(backend, device, shape, bi
     index = skewed(len(src), bins, device)
     with forced(family):
         result = scatter(src, index, 0, bins, deterministic=True)
-    assert last_strategy().endswith(("private", "grouped", "owner")) or backend == "cpu"
+    assert has_fixed_order(last_strategy()) or backend == "cpu"
     assert_matches(result, reference.scatter(src, index, 0, bins))
 
 
@@ -65,9 +69,10 @@ def test_the_global_flag_reaches_the_backward_pass(backend, device, deterministi
     index = skewed(90_000, 3000, device)
     seen = []
     table.register_hook(lambda _: seen.append(last_strategy()))
-    gather(table, 0, index).sum().backward()
-    gather(table, 0, index, deterministic=False).sum().backward()
-    assert backend == "cpu" or (seen[0] == "grouped" and seen[1] != "grouped")
+    with forced("global"):
+        gather(table, 0, index).sum().backward()
+        gather(table, 0, index, deterministic=False).sum().backward()
+    assert backend == "cpu" or list(map(has_fixed_order, seen)) == [True, False]
 
 
 @pytest.mark.backends("cpu", "cuda")
@@ -83,6 +88,21 @@ def test_scatter_and_gather(device, shape, bins, family):
 
     with forced(family):
         assert_repeats(device, step)
+
+
+@pytest.mark.backends("cuda")
+@pytest.mark.parametrize("family", ["table", "global", "partition", "grouped"])
+@pytest.mark.parametrize(("shape", "bins"), [case[:2] for case in CASES.values()], ids=CASES)
+def test_an_exact_sum_has_the_cpus_bits_in_any_order(device, shape, bins, family):
+    src, index = wild(shape, device), skewed(shape[0], bins, device)
+
+    def step():
+        order = torch.randperm(len(src), device=device)
+        with forced(family):
+            return (scatter(src[order], index[order], 0, bins, exact=True),)
+
+    assert torch.equal(step()[0].cpu(), scatter(src.cpu(), index.cpu(), 0, bins, exact=True))
+    assert_repeats(device, step)
 
 
 @pytest.mark.backends("cpu", "cuda")

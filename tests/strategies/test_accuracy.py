@@ -19,6 +19,8 @@ SHAPES = {
     "brimful": ("table", 200_000, 1, 41_000),
     "rows": ("table", 20_000, 24, 400),
     "buckets": ("partition", 300_000, 1, 70_000),
+    "integers": ("integer", 200_000, 1, 9000),
+    "integer_buckets": ("integer", 200_000, 1, 150_000),
     "tiny_buckets": ("partition", 300_000, 1, 40),
     "global": ("global", 30_000, 4, 2**16),
     "points": ("vector", 200_000, 3, 5000),

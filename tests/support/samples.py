@@ -72,6 +72,11 @@ REDUCTIONS = [
     ),
     Sample(t.gather, lambda op, a: op(a.table, 0, a.index, fill_value=2)),
     Sample(t.bincount, lambda op, a: op(a.index, a.bins)),
+    Sample(
+        t.scatter,
+        lambda op, a: op(a.x[:, :1], a.index[:, None].expand(-1, 2), 0, a.bins, exact=True),
+        "exact",
+    ),
 ]
 
 STATISTICS = [

@@ -4,7 +4,7 @@ import contextlib
 
 import torch
 
-FAMILIES = ["table", "global", "grouped", "partition", "vector", "owner"]
+FAMILIES = ["table", "global", "grouped", "partition", "vector", "owner", "integer"]
 last_strategy = torch.ops.torch_tileops._last_strategy
 
 

@@ -11,7 +11,7 @@ from .._declarations import DECLARATIONS, Arguments, Declaration
 from .._library import ops
 from .._torch_internals import gradient_type, local_tensor, running_node
 from .layout import Label, Labels, Spread
-from .partial import Share
+from .partial import KINDS, Share
 from .traffic import all_reduce, is_narrow_float, is_partial, moved
 
 
@@ -69,6 +69,14 @@ def _reduced(op: Any, spread: Spread, axes: _Axes) -> DTensor:
         return spread.result(op(**spread.local), axes.bins)
     # First, since a share calls the op with other types and options, which could hide a fault.
     dtype = _result_type(op, spread)
+    rounds = (dtype.is_floating_point or dtype.is_complex) and KINDS[
+        spread.local["reduce"]
+    ] == "sum"
+    if rounds and spread.local["exact"]:
+        raise NotImplementedError(
+            "exact=True needs all entries of a bin on one rank, but they are sharded. "
+            "Replicate them first."
+        )
     indexed = {label for labels in axes.index().values() for label in labels}
     share = Share(
         op, spread, over, [a for a in axes.before + axes.after if a not in indexed], dtype

@@ -77,6 +77,7 @@ def histogram(
     *,
     weight: Tensor | None = None,
     deterministic: bool | None = None,
+    exact: bool = False,
 ) -> Tensor:
     """Counts ``values`` by bin, as :func:`numpy.histogram` does their float64 forms.
 
@@ -90,6 +91,7 @@ def histogram(
         weight: What each value adds in place of 1. It broadcasts to ``values``, and gives the
             result its type, which is otherwise int64.
         deterministic: Whether a sum of ``weight`` has the same bits on every run.
+        exact: Whether that sum is rounded only once, as in :func:`scatter`.
 
     Example:
         >>> histogram(torch.tensor([0.0, 0.4, 0.5, 1.0, 7.0]), 2, (0, 1))
@@ -106,7 +108,7 @@ def histogram(
         parts = [require("values", values, Tensor, "a tensor or a tuple of tensors")]
         axes = [_axis("", parts[0], bins, range)]
     edges, counts = [axis[0] for axis in axes], [axis[1] for axis in axes]
-    return _histogram(parts, edges, counts, weight, deterministic)
+    return _histogram(parts, edges, counts, weight, deterministic, exact)
 
 
 def factorize(keys: Tensor, size: int | None = None) -> tuple[Tensor, Tensor, Tensor]:

@@ -22,12 +22,13 @@ def gather(
     fill_value: Number = 0,
     out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
+    exact: bool = False,
 ) -> Tensor:
     """Reads the bins of ``input`` that ``index`` names: the reverse of :func:`scatter`.
 
     An index of ``input``'s rank works as in :func:`torch.gather`, a 1-D one as in
     :func:`torch.index_select`, and a tuple as in ``input[index]``. Entries that are left out get
-    ``fill_value``. ``deterministic`` concerns the gradient.
+    ``fill_value``. ``deterministic`` and ``exact`` concern the gradient.
 
     Example:
         >>> index = torch.tensor([1, -1, 0], dtype=torch.int8)
@@ -40,8 +41,9 @@ def gather(
         and type(dim) is type(fill_value) is int
         and not is_dynamo_compiling()
         and (fill_value == 0 and deterministic is None and out_of_range == "raise")
+        and exact is False
         and abs(dim) < 2**62
     ):
         return _plain_gather(input, dim, index)
 
-    return _gather(input, dim, index, fill_value, out_of_range, deterministic)
+    return _gather(input, dim, index, fill_value, out_of_range, deterministic, exact)

@@ -38,6 +38,7 @@ def scatter(
     weight: Tensor | float | None = None,
     out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
+    exact: bool = False,
 ) -> Tensor:
     """Reduces ``src`` into the bins that ``index`` names along ``dim``.
 
@@ -61,6 +62,8 @@ def scatter(
             host's next blocking read, such as ``item`` or ``cpu``, or at :func:`synchronize`.
         deterministic: Whether the result and its gradients have the same bits on every run.
             ``None`` follows :func:`torch.use_deterministic_algorithms`.
+        exact: Whether a float sum or mean, and the sums in its gradients, are rounded only once.
+            Their bits then depend on neither the order of the entries nor the device.
 
     Example:
         >>> index = torch.tensor([2, 0, 2], dtype=torch.int8)
@@ -73,7 +76,7 @@ def scatter(
         and type(dim) is type(dim_size) is int
         and type(reduce) is str
         and (fill_value is None and dtype is None and deterministic is None)
-        and (src_index is None and weight is None)
+        and (src_index is None and weight is None and exact is False)
         and out_of_range == "raise"
         and not is_dynamo_compiling()
         and abs(dim) + abs(dim_size) < 2**62
@@ -82,10 +85,9 @@ def scatter(
 
     options = dim, dim_size, reduce, fill_value, dtype, out_of_range, deterministic
     if src_index is None and weight is None:
-        return _scatter(src, index, *options)
-    return _scatter_messages(
-        src, index, *message_operands(src, index, dim, src_index, weight), *options
-    )
+        return _scatter(src, index, *options, exact)
+    messages, is_transposed = message_operands(src, index, dim, src_index, weight), False
+    return _scatter_messages(src, index, *messages, *options, is_transposed, exact)
 
 
 def _reduce_into(
@@ -98,17 +100,18 @@ def _reduce_into(
     src_index: Index | None,
     weight: Tensor | float | None,
     *options: Any,
+    exact: bool,
 ) -> Any:
     if not isinstance(src, Tensor):
         require("input", input, Tensor, "a tensor")
         require("src", src, NUMBERS, "a tensor or a number")
         src = constant_beside(input, "src", src, input.dtype)
     if src.dim() == 0 and src_index is None:
-        src = _for_entries(input, dim, index, src)
+        src = _for_entries(input, dim, index, src, exact)
     if src_index is None and weight is None:
-        return reduce_entries(input, dim, index, src, *options)
+        return reduce_entries(input, dim, index, src, *options, exact)
     messages = message_operands(src, index, dim, src_index, weight)
-    return reduce_messages(input, src, index, *messages, dim, *options)
+    return reduce_messages(input, src, index, *messages, dim, *options, exact)
 
 
 def scatter_reduce(
@@ -123,6 +126,7 @@ def scatter_reduce(
     weight: Tensor | float | None = None,
     out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
+    exact: bool = False,
 ) -> Tensor:
     """Reduces ``src`` into a copy of ``input``, as :func:`torch.scatter_reduce` does.
 
@@ -130,8 +134,8 @@ def scatter_reduce(
     may be smaller than ``src``. Empty bins keep ``input``. With ``include_self``, ``input`` is one
     more value in each bin, and ``reduce`` may also be ``"sub"`` or, for floats, ``"div"``.
 
-    A number or a 0-d ``src`` is what every entry brings. ``src_index`` and ``weight`` are those of
-    :func:`scatter`.
+    A number or a 0-d ``src`` is what every entry brings. ``src_index``, ``weight`` and ``exact`` are
+    those of :func:`scatter`.
 
     Example:
         >>> index = torch.tensor([0, 0, 2], dtype=torch.uint8)
@@ -140,7 +144,7 @@ def scatter_reduce(
     """
     options = reduce, include_self, out_of_range, deterministic
     result: Tensor = _reduce_into(
-        *_INTO_A_COPY, input, dim, index, src, src_index, weight, *options
+        *_INTO_A_COPY, input, dim, index, src, src_index, weight, *options, exact=exact
     )
     return result
 
@@ -157,6 +161,7 @@ def scatter_reduce_(
     weight: Tensor | float | None = None,
     out_of_range: OutOfRange = "raise",
     deterministic: bool | None = None,
+    exact: bool = False,
 ) -> Tensor:
     """:func:`scatter_reduce` in place. Returns ``input``.
 
@@ -171,7 +176,7 @@ def scatter_reduce_(
     if (
         type(index) is type(src) is type(input) is Tensor
         and (type(dim) is int and type(reduce) is str)
-        and (src_index is None and weight is None and src.dim() > 0)
+        and (src_index is None and weight is None and exact is False and src.dim() > 0)
         and (include_self is True and deterministic is None and out_of_range == "raise")
         and not is_dynamo_compiling()
         and abs(dim) < 2**62
@@ -179,7 +184,7 @@ def scatter_reduce_(
         _plain_in_place(input, dim, index, src, reduce)
     else:
         options = reduce, include_self, out_of_range, deterministic
-        _reduce_into(*_IN_PLACE, input, dim, index, src, src_index, weight, *options)
+        _reduce_into(*_IN_PLACE, input, dim, index, src, src_index, weight, *options, exact=exact)
     return input
 
 

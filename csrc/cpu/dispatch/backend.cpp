@@ -8,6 +8,7 @@
 #include "cpu/scatter/direct/direct.h"
 #include "cpu/scatter/grouped/grouped.h"
 #include "cpu/scatter/in_place/in_place.h"
+#include "cpu/scatter/limbs/limbs.h"
 #include "cpu/scatter/table/table.h"
 #include "cpu/statistics/normalize.h"
 
@@ -23,6 +24,7 @@ class CpuBackend final : public Backend {
     if (method == Method::kInPlace) return cpu::reduce_in_place(call, context);
     if (method == Method::kShortPlanes) return cpu::reduce_short_planes(call, context);
     bring_counts(call, *this, context);
+    if (method == Method::kLimbs) return cpu::reduce_in_limbs(call, context);
     return method == Method::kDirect ? cpu::reduce_directly(call, context)
                                      : cpu::reduce_in_tables(call, context);
   }

@@ -1,8 +1,10 @@
+#include "core/exact/limbs.h"
 #include "cpu/dispatch/choice.h"
 #include "cpu/messages/pieces.h"
 #include "cpu/scatter/direct/direct.h"
 #include "cpu/scatter/grouped/grouped.h"
 #include "cpu/scatter/in_place/in_place.h"
+#include "cpu/scatter/limbs/limbs.h"
 #include "cpu/scatter/table/table.h"
 
 namespace torch_tileops::cpu {
@@ -68,10 +70,22 @@ bool sums_narrow_messages(const Scatter& call) {
          call.layout.inner.size.value() <= kMaxNarrowWidth;
 }
 
+// Clearing and rounding a cell's limbs costs about as much as sorting an entry for every two.
+bool prefers_limbs(const Scatter& call) {
+  const int64_t limbs = limb_bytes_of_cell(has_float64_terms(call)) / int64_t{sizeof(int64_t)};
+  const int64_t width = Columns(call.layout).width;
+  return width <= kMaxNarrowWidth &&
+         call.layout.length() / (limbs * width) >= call.layout.bins.value() / 2;
+}
+
 }  // namespace
 
 Method choose(const Scatter& call, const Context& context) {
   const auto forced = context.forced_strategy();
+  if (call.is_exact) {
+    const bool wants_limbs = forced ? forced != Strategy::kGrouped : prefers_limbs(call);
+    return wants_limbs && fits_limbs(call) ? Method::kLimbs : Method::kGrouped;
+  }
   if (call.locates_in_cells() && Columns(call.layout).width == 1 && forced != Strategy::kGrouped)
     return Method::kTable;
   if (sums_narrow_messages(call) && forced != Strategy::kGrouped && fits_direct(call))

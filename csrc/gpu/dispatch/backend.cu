@@ -29,6 +29,13 @@ class GpuBackend final : public Backend {
       case Strategy::kPartition:
         reduce_by_partition(call, choice.partition, context);
         return {"partition"};
+      case Strategy::kInteger:
+        if (choice.partition.has_integer_tables) {
+          reduce_by_partition(call, choice.partition, context);
+          return {"integer/partition"};
+        }
+        reduce_in_integers(call, choice.integer, context);
+        return {choice.integer.has_tables() ? "integer/table" : "integer/global"};
       case Strategy::kVector:
         reduce_by_vector_atomics(call, choice.vector, context);
         return {choice.vector.is_direct ? "vector/direct" : "vector"};

@@ -6,6 +6,7 @@
 #include "gpu/gather/gather.h"
 #include "gpu/scatter/global/global.h"
 #include "gpu/scatter/grouped/grouped.h"
+#include "gpu/scatter/integer/integer.h"
 #include "gpu/scatter/owner/owner.h"
 #include "gpu/scatter/partition/partition.h"
 #include "gpu/scatter/table/table.h"
@@ -24,7 +25,8 @@ struct Choice {
   GlobalShape global = {};
   VectorShape vector = {};
   OwnerShape owner = {};
-  double nanoseconds = 0;  // on the GPU, as estimated
+  IntegerShape integer = {};  // unless the partition has integer tables
+  double nanoseconds = 0;     // on the GPU, as estimated
 };
 
 inline bool counts_itself(Strategy strategy) {

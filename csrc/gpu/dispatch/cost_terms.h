@@ -13,6 +13,12 @@ struct CostTerms {
   double packed_entry = 158;
   double colliding_entry = 77.2;  // more, if floats have fewer slots than a wave has lanes
   double table_cell = 442;
+  double integer_start = 5000;  // of one block
+  double integer_entry = 280;   // of one thread, like the next two
+  double packed_integer = 230;
+  double integer_cell = 900;
+  double sums_start = 4000;
+  double chunk_start = 15000;
   double phases_start = 6100;
   double crowded_start = 1380;  // more, if a block's batch must meet in few cells
   double vector_start = 7390;
@@ -31,6 +37,8 @@ struct CostTerms {
   double combined_entry = 1.14;  // likewise
   double partition_entry = 1.31;
   double unpacked_entry = 2.6;
+  double integer_partition_entry = 1.0;
+  double rounded_limb = 0.4;
   double sorted_entry = 0.997;    // in each pass
   double grouped_entry = 0.0978;  // of one thread's columns
   double group_thread = 1.98;
@@ -56,6 +64,7 @@ struct CostTerms {
   // Factors. A trip is that of a float sum's atomic.
   double integer_trips = 0.737;
   double extreme_trips = 0.836;
+  double limb_trips = 1.3;
   double vector_trips = 0.904;
   double crowded_trips = 0.806;  // more, of those, into few bins
   double vector_bytes = 0.984;   // on the size of its rows

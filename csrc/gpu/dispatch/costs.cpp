@@ -46,30 +46,42 @@ Costs::Costs(const Scatter& call, const Layout& rows, const DeviceLimits& limits
       share_(1.0 / limits.processors) {}
 
 Cost Costs::of(const TableShape& shape) const {
-  const int side_by_side =
-      std::min(kMaxBlockThreads / shape.threads, limits_.shared_bytes / shape.shared_bytes);
-  const int64_t rounds =
-      div_ceil<int64_t>(shape.blocks(layout_), int64_t{side_by_side} * limits_.processors);
-  const double entries = real(std::min(shape.split_length, layout_.length()) * shape.band());
   const bool collides =
       shape.slots < kBanks * shape.band() && !shape.is_private() && !combines_natively(call_);
   const double entry =
       (shape.reading == Reading::kStrided ? terms_.table_entry : terms_.packed_entry) +
       (collides ? terms_.colliding_entry / (shape.slots >> shape.band_shift) : 0);
-  const double block =
-      terms_.table_start + (entries * entry + shape.cells * terms_.table_cell) / shape.threads;
-
-  const bool is_cut = layout_.inner.size.value() > shape.band();
-  const double waste = is_cut ? std::max(1.0, terms_.shortest_read / (shape.band() * width_)) : 1;
-  const double memory = real(shape.windows.value()) * entries_ * width_ * waste * byte_;
-  const double tables = terms_.kernel_start + std::max(real(rounds) * block, memory);
+  const double tables =
+      of_blocks(shape, terms_.table_start, entry, shape.cells * terms_.table_cell);
   if (shape.finishes()) return with_counting(1, tables);
   const double merge =
       cells_ * (terms_.finished_cell * share_ + real(shape.splits.value()) * 8 * byte_);
   return with_counting(2, tables + terms_.kernel_start + merge);
 }
 
+Cost Costs::of(const IntegerShape& shape) const {
+  const TableShape& blocks = shape.blocks;
+  const double terms = has_float64_terms(call_) ? 2 : 1;
+  const double entry =
+      terms * (blocks.reading == Reading::kStrided ? terms_.integer_entry : terms_.packed_integer);
+  const double cells = shape.has_tables() ? terms * blocks.window_bins * blocks.band() : 0;
+  const double reading =
+      of_blocks(blocks, terms_.integer_start, entry, cells * terms_.integer_cell);
+  const double width = std::min<double>(real(layout_.inner.size.value()), blocks.band());
+  const double atomics = terms * entries_ / width * terms_.limb_trips *
+                         atomics_on(width * sizeof(int64_t), terms * cells_ * sizeof(int64_t));
+  return with_counting(3, std::max(reading, shape.has_tables() ? 0 : atomics) + of_sums());
+}
+
 Cost Costs::of(const PartitionShape& shape) const {
+  if (shape.has_integer_tables) {
+    const double chunks = real(div_ceil(layout_.length(), shape.chunk_length()));
+    const double entry = terms_.integer_partition_entry +
+                         (shape.is_packed ? 0 : terms_.unpacked_entry - terms_.partition_entry);
+    const double cells = cells_ * terms_.integer_cell / kMaxBlockThreads * share_;
+    return with_counting(2 + 4 * chunks, chunks * (terms_.chunk_start + cells) +
+                                             entries_ * entry * share_ + of_sums());
+  }
   const double entry = shape.is_packed ? terms_.partition_entry : terms_.unpacked_entry;
   return with_counting(6, terms_.partition_start + entries_ * entry * share_ +
                               cells_ * (8 * byte_ + terms_.finished_cell * share_));
@@ -136,13 +148,35 @@ Cost Costs::of_grouped() const {
   const double memory = (entries_ * std::max<double>(width_, scattered_row / real(width)) +
                          cleared * width_of(call_.target.type)) *
                         byte_;
-  const int levels = ladder_for(rows_).levels();
+  const int levels = ladder_for(call_, rows_).levels();
   // Instructions and memory overlap, but not wholly.
   const double reduction = terms_.grouped_start + levels * terms_.ladder_level +
                            std::hypot(threads, memory * terms_.grouped_bytes);
   if (call_.groups.exist()) return {1.0 + levels, reduction};
   return {4.0 + levels,
           sort_nanoseconds(row_count(rows_), group_count(rows_), limits_, terms_) + reduction};
+}
+
+// A kernel whose blocks each pay `start`, and their threads together `entry` for each entry, and
+// `cells` once.
+double Costs::of_blocks(const TableShape& shape, double start, double entry, double cells) const {
+  const int side_by_side =
+      std::min(kMaxBlockThreads / shape.threads, limits_.shared_bytes / shape.shared_bytes);
+  const int64_t rounds =
+      div_ceil<int64_t>(shape.blocks(layout_), int64_t{side_by_side} * limits_.processors);
+  const double entries = real(std::min(shape.split_length, layout_.length()) * shape.band());
+  const double block = start + (entries * entry + cells) / shape.threads;
+  const bool is_cut = layout_.inner.size.value() > shape.band();
+  const double waste = is_cut ? std::max(1.0, terms_.shortest_read / (shape.band() * width_)) : 1;
+  const double memory = real(shape.windows.value()) * entries_ * width_ * waste * byte_;
+  return terms_.kernel_start + std::max(real(rounds) * block, memory);
+}
+
+// Clearing and rounding the sums of the `integer` strategy.
+double Costs::of_sums() const {
+  const double bytes = real(bytes_of_sums(call_).value_or(0));
+  return terms_.sums_start + 2 * bytes * byte_ +
+         (bytes / sizeof(int64_t) * terms_.rounded_limb + cells_ * terms_.finished_cell) * share_;
 }
 
 double Costs::missed_share(double bytes) const {

@@ -3,6 +3,7 @@
 
 #include "gpu/dispatch/cost_terms.h"
 #include "gpu/scatter/global/global.h"
+#include "gpu/scatter/integer/integer.h"
 #include "gpu/scatter/owner/owner.h"
 #include "gpu/scatter/partition/partition.h"
 #include "gpu/scatter/table/table.h"
@@ -26,6 +27,7 @@ class Costs {
 
   Cost of(const TableShape& shape) const;
   Cost of(const PartitionShape& shape) const;
+  Cost of(const IntegerShape& shape) const;
   Cost of(const GlobalShape& shape) const;
   Cost of(const VectorShape& shape) const;
   Cost of(const OwnerShape& shape) const;
@@ -33,6 +35,8 @@ class Costs {
 
  private:
   double missed_share(double bytes) const;
+  double of_blocks(const TableShape& shape, double start, double entry, double cells) const;
+  double of_sums() const;
   double crowding(const CellsShape& shape) const;
   double atomics_on(double row_bytes, double all_bytes) const;
   double finishing(const CellsShape& shape, int cell_bytes) const;

@@ -51,9 +51,10 @@ Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Str
   // A replay's launches cost the host nothing. But a fixed order must be the same as in eager mode.
   const bool ignores_host = is_captured && !call.is_deterministic && !call.needs_groups();
   double lowest = std::numeric_limits<double>::infinity();
-  const auto offer = [&](Strategy strategy, Cost cost) {
+  // Forcing the `form` of an integer strategy takes that, where the usual one cannot do the call.
+  const auto offer = [&](Strategy strategy, Cost cost, std::optional<Strategy> form = {}) {
     double time = ignores_host ? cost.nanoseconds : in_eager_mode(cost);
-    if (forced && strategy != forced) time *= 1e9;
+    if (forced && strategy != forced) time *= form == forced ? 1e9 : 1e18;
     if (time >= lowest) return false;
     lowest = time;
     choice.strategy = strategy;
@@ -63,8 +64,18 @@ Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Str
   const auto offer_shape = [&](Strategy strategy, const auto& shape, auto& chosen) {
     if (shape && offer(strategy, costs.of(*shape))) chosen = *shape;
   };
-  offer_shape(Strategy::kOwner, fit_owner(call, rows, limits), choice.owner);
+  const auto offer_integers = [&] {
+    const auto offer_form = [&](Strategy form, const auto& shape, auto& chosen) {
+      if (shape && offer(Strategy::kInteger, costs.of(*shape), form)) chosen = *shape;
+    };
+    offer_form(Strategy::kTable, fit_integer_tables(call, limits), choice.integer);
+    offer_form(Strategy::kGlobal, fit_integer_atomics(call, limits), choice.integer);
+    offer_form(Strategy::kPartition, fit_integer_partition(call, limits), choice.partition);
+    return choice;
+  };
+  if (!call.is_exact) offer_shape(Strategy::kOwner, fit_owner(call, rows, limits), choice.owner);
   if (call.values.data != nullptr) offer(Strategy::kGrouped, costs.of_grouped());
+  if (call.is_exact) return offer_integers();
   if (call.locates_in_cells())
     offer_shape(Strategy::kGlobal, fit_global(call, limits), choice.global);
   if (call.needs_groups()) return choice;
@@ -74,10 +85,10 @@ Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Str
   // A small eager call cannot spare the time to look at them all.
   if (!ignores_host && lowest <= in_eager_mode({2, 0})) return choice;
   offer_shape(Strategy::kTable, fit_table(call, limits, Splitting::kSplit), choice.table);
-  if (call.needs_fixed_order()) return choice;
+  if (call.needs_fixed_order()) return offer_integers();
   offer_shape(Strategy::kPartition, fit_partition(call, limits), choice.partition);
   offer_shape(Strategy::kVector, fit_vector(call), choice.vector);
-  return choice;
+  return offer_integers();
 }
 
 }  // namespace torch_tileops::gpu

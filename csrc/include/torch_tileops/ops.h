@@ -39,6 +39,7 @@ struct ReduceOptions;
 struct IndexOptions {
   std::string out_of_range = "raise";
   std::optional<bool> deterministic = {};
+  bool exact = false;
 
   operator ReduceOptions() const;
 };
@@ -50,6 +51,7 @@ struct ScatterOptions {
   std::optional<at::Tensor> weight = {};
   std::string out_of_range = "raise";
   std::optional<bool> deterministic = {};
+  bool exact = false;
 };
 
 struct ReduceOptions {
@@ -57,9 +59,12 @@ struct ReduceOptions {
   std::optional<bool> deterministic = {};
   std::optional<Index> src_index = {};
   std::optional<at::Tensor> weight = {};
+  bool exact = false;
 };
 
-inline IndexOptions::operator ReduceOptions() const { return {out_of_range, deterministic}; }
+inline IndexOptions::operator ReduceOptions() const {
+  return {out_of_range, deterministic, {}, {}, exact};
+}
 
 // Equal `bins` over a `range`, by default that of the finite values; or all `edges`; or `bins` and
 // their range as `edges`, in the shape [[low, high]].
@@ -73,6 +78,7 @@ struct HistogramAxis {
 struct HistogramOptions {
   std::optional<at::Tensor> weight = {};
   std::optional<bool> deterministic = {};
+  bool exact = false;
 };
 
 struct Factorized {

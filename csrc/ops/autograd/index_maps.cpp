@@ -26,13 +26,33 @@ Tensor pad_to(const Tensor& tensor, SymIntArrayRef shape, int fill) {
 
 }  // namespace
 
+Tensor sum_to_shape(const Tensor& terms, SymIntArrayRef shape, bool is_exact) {
+  if (!is_exact) return terms.sum_to_size_symint(shape);
+  const int64_t added = terms.dim() - std::ssize(shape);
+  std::vector<int64_t> summed, in_front;
+  Shape walk;
+  for (int64_t axis = 0; axis < terms.dim(); ++axis) {
+    if (axis >= added && !is_known_equal(shape[axis - added], 1)) continue;
+    in_front.push_back(std::ssize(summed));
+    summed.push_back(axis);
+    walk.push_back(terms.sym_size(axis));
+  }
+  if (is_known_equal(product(walk), 1)) return terms.reshape_symint(shape);
+  const Tensor zeros = terms.new_zeros({}, at::kChar).expand_symint(walk);
+  const SymInt one_bin = 1;
+  return kScatter(arg::Src{terms.movedim(summed, in_front)}, arg::Index{{zeros, true}}, arg::Dim{0},
+                  arg::DimSize{one_bin}, arg::Exact{true})
+      .view_symint(shape);
+}
+
 IndexMaps::IndexMaps(Shapes shapes, const IndexRef& index, SymIntArrayRef target_shape,
-                     std::optional<bool> deterministic)
+                     std::optional<bool> deterministic, bool is_exact)
     : shapes_(std::move(shapes)),
       index_(index),
       target_shape_(to_shape(target_shape)),
       // The global flag counts if it is set for either the forward or the backward pass.
       deterministic_(is_deterministic(deterministic) ? true : deterministic),
+      is_exact_(is_exact),
       is_per_element_(!index.is_tuple &&
                       std::max<int64_t>(index.parts[0].dim(), 1) == std::ssize(shapes_.entries)) {}
 
@@ -57,12 +77,12 @@ Tensor IndexMaps::reduce_unpadded(const Tensor& entries, Reduce reduce,
                                   std::optional<at::ScalarType> dtype) const {
   return kScatter(arg::Src{entries}, arg::Index{spread_index().ref()}, arg::Dim{shapes_.dim},
                   arg::DimSize{shapes_.bins}, arg::Reduce{reduce}, arg::Dtype{dtype}, arg::kSkip,
-                  arg::Deterministic{deterministic_});
+                  arg::Deterministic{deterministic_}, arg::Exact{is_exact_});
 }
 
 Tensor IndexMaps::gather(const Tensor& target) const {
   return kGather(arg::Input{target}, arg::Dim{shapes_.dim}, arg::Index{spread_index().ref()},
-                 arg::kSkip, arg::Deterministic{deterministic_});
+                 arg::kSkip, arg::Deterministic{deterministic_}, arg::Exact{is_exact_});
 }
 
 Tensor IndexMaps::pick_winners(const Tensor& entries, const Tensor& arg) const {
@@ -122,7 +142,7 @@ Tensor IndexMaps::from_entries(const Tensor& entries, SymIntArrayRef src_shape) 
   for (size_t axis = 0; axis < summed.size(); ++axis) {
     if (src_shape.empty() || is_known_equal(src_shape[axis], 1)) summed[axis] = 1;
   }
-  return pad_to(at_least_1d(entries).sum_to_size_symint(summed), src_shape, 0);
+  return pad_to(sum_to_shape(at_least_1d(entries), summed, is_exact_), src_shape, 0);
 }
 
 }  // namespace torch_tileops::ops

@@ -11,18 +11,22 @@
 
 namespace torch_tileops::ops {
 
+// The adjoint of broadcasting a tensor of `shape`.
+Tensor sum_to_shape(const Tensor& terms, SymIntArrayRef shape, bool is_exact);
+
 class IndexMaps {
  public:
   IndexMaps() = default;
   // `target_shape` is that of the call's tensor of bins.
   template <class Call>
   IndexMaps(const Call& call, SymIntArrayRef target_shape)
-      : IndexMaps(shapes_of(call), call.index, target_shape, deterministic_of(call)) {}
+      : IndexMaps(shapes_of(call), call.index, target_shape, deterministic_of(call),
+                  is_exact(call)) {}
 
   void fields(auto& archive) {
     index_.fields(archive);
     archive.values(shapes_.entries, shapes_.bins, shapes_.dim, shapes_.entry_axes,
-                   shapes_.index_end, shapes_.is_tuple, target_shape_, deterministic_,
+                   shapes_.index_end, shapes_.is_tuple, target_shape_, deterministic_, is_exact_,
                    is_per_element_);
   }
 
@@ -46,7 +50,7 @@ class IndexMaps {
 
  private:
   IndexMaps(Shapes shapes, const IndexRef& index, SymIntArrayRef target_shape,
-            std::optional<bool> deterministic);
+            std::optional<bool> deterministic, bool is_exact);
 
   static std::optional<bool> deterministic_of(const auto& call) {
     if constexpr (requires { call.deterministic; }) return call.deterministic;
@@ -62,6 +66,7 @@ class IndexMaps {
   KeptIndex index_;
   Shape target_shape_;  // An index with a bin per element need not cover all of it.
   std::optional<bool> deterministic_;
+  bool is_exact_ = false;
   bool is_per_element_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros.h>
 
 #include "ops/autograd/derivative.h"
+#include "ops/autograd/index_maps.h"
 #include "ops/declarations/public_calls.h"
 #include "ops/runtime/runner.h"
 
@@ -88,9 +89,11 @@ class ValueBins {
 
 // `weights` is undefined, or has one per step.
 Tensor sum_by_chunks(DeviceKind kind, ValueBins& values, const Tensor& weights,
-                     const Tensor& result, bool is_ordered) {
-  const int64_t bins = result.numel(), chunk = std::max(kChunk, bins);
-  // The chunks' sums are rounded once, at the end.
+                     const Tensor& result, const HistogramCall& call) {
+  // The chunks' sums are added in float64. That is not exact, so an exact sum is one chunk.
+  const int64_t bins = result.numel();
+  const int64_t chunk =
+      std::max({kChunk, bins, call.exact && weights.defined() ? values.length() : 0});
   const at::ScalarType type = result.scalar_type();
   const bool widens =
       values.length() > chunk && (result.is_floating_point() || result.is_complex());
@@ -105,7 +108,7 @@ Tensor sum_by_chunks(DeviceKind kind, ValueBins& values, const Tensor& weights,
     const Initial initial = widens || first == 0 ? Initial::kNothing : Initial::kOperand;
     Runner(kind, shapes, {own}, OutOfRange::kSkip)
         .scatter(weights.defined() ? weights.slice(0, first, first + chunk) : weights, part,
-                 {Reduce::kSum, initial, is_ordered});
+                 {Reduce::kSum, initial, is_deterministic(call.deterministic), call.exact});
     if (widens) {
       total = first == 0 ? part.to(c10::promoteTypes(type, at::kDouble), false, /*copy=*/true)
                          : total.add_(part);
@@ -137,7 +140,7 @@ Tensor histogram(DeviceKind kind, const HistogramCall& call) {
   }
   return sum_by_chunks(kind, values,
                        weight.defined() ? weight.expand_symint(shapes.entries).reshape(-1) : weight,
-                       result, is_deterministic(call.deterministic));
+                       result, call);
 }
 
 Tensor bins_of(DeviceKind kind, const BinsOfCall& call) {
@@ -166,23 +169,26 @@ struct HistogramDerivative {
   Tensors values, edges;
   Shape bins, weight_shape;
   std::optional<bool> deterministic;
+  bool exact;
 
   void fields(auto& archive) {
     archive.operand("values", values);
     archive.operand("bins", edges);
-    archive.values(bins, weight_shape, deterministic);
+    archive.values(bins, weight_shape, deterministic, exact);
   }
 
   Tensors pull(const Tensor& gradient, Wanted /*wanted*/) const {
     const Tensor index = kBinsOf(arg::Values{values}, arg::Edges{edges}, arg::BinCounts{bins});
-    return {kGather(arg::Input{gradient.reshape(-1)}, arg::Dim{0}, arg::Index{{index, true}},
-                    arg::kSkip, arg::Deterministic{deterministic})
-                .sum_to_size_symint(weight_shape)};
+    const Tensor of_values =
+        kGather(arg::Input{gradient.reshape(-1)}, arg::Dim{0}, arg::Index{{index, true}},
+                arg::kSkip, arg::Deterministic{deterministic}, arg::Exact{exact});
+    return {sum_to_shape(of_values, weight_shape, exact)};
   }
 
   Tensor push(TensorList tangents) const {
     return kHistogram(arg::Values{values}, arg::Edges{edges}, arg::BinCounts{bins},
-                      arg::Weight{tangents[0]}, arg::Deterministic{deterministic});
+                      arg::Weight{tangents[0]}, arg::Deterministic{deterministic},
+                      arg::Exact{exact});
   }
 };
 
@@ -190,7 +196,7 @@ Derivative derive_histogram(const HistogramCall& call, const Tensor& /*result*/)
   return {"TileOpsHistogramBackward",
           {call.weight},
           HistogramDerivative{call.values.vec(), call.edges.vec(), to_shape(call.bins),
-                              shape_of(call.weight), call.deterministic}};
+                              shape_of(call.weight), call.deterministic, call.exact}};
 }
 
 }  // namespace
@@ -223,7 +229,7 @@ at::Tensor histogram(at::ArrayRef<HistogramAxis> axes, const HistogramOptions& o
   }
   return kHistogram(arg::Values{values}, arg::Edges{edges}, arg::BinCounts{bins},
                     arg::Weight{options.weight.value_or(Tensor())},
-                    arg::Deterministic{options.deterministic});
+                    arg::Deterministic{options.deterministic}, arg::Exact{options.exact});
 }
 
 }  // namespace torch_tileops

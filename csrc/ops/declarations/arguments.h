@@ -103,6 +103,7 @@ TILEOPS_ARGUMENT(Correction, schema::Real, correction, kOption, 1);
 TILEOPS_ARGUMENT(OutOfRange, schema::Word<ops::OutOfRange>, out_of_range, kOption,
                  ops::OutOfRange::kRaise);
 TILEOPS_ARGUMENT(Deterministic, schema::OptionalBool, deterministic, kOption);
+TILEOPS_ARGUMENT(Exact, schema::Bool, exact, kOption, false);
 
 inline constexpr OutOfRange kSkip = {ops::OutOfRange::kSkip};
 

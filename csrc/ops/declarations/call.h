@@ -55,6 +55,11 @@ at::ScalarType result_type_of(const Call& call) {
   }
 }
 
+bool is_exact(const auto& call) {
+  if constexpr (requires { call.exact; }) return call.exact;
+  return false;
+}
+
 // The shape rule follows from whether the call has entries, bins or both.
 template <class Call>
 Shapes shapes_of(const Call& call) {
@@ -78,6 +83,11 @@ void check_options(const Call& call) {
     bool includes_input = false;
     if constexpr (requires { call.include_self; }) includes_input = call.include_self;
     check_reduce_takes(call.reduce, type, includes_input);
+    if constexpr (requires { call.exact; }) {
+      TORCH_CHECK_VALUE(!call.exact || !multiplies(call.reduce),
+                        "exact=True is for sums and means, but reduce is '", word_for(call.reduce),
+                        "'");
+    }
   }
   if constexpr (requires { call.fill_value; }) {
     const std::optional<at::Scalar> fill_value = call.fill_value;

@@ -21,13 +21,13 @@ using ThreeTensors = std::tuple<Tensor, Tensor, Tensor>;
 
 using ScatterCall =
     Call<Tensor, arg::Src, arg::Index, arg::Dim, arg::DimSize, arg::Reduce, arg::IsTuple,
-         arg::FillValue, arg::Dtype, arg::OutOfRange, arg::Deterministic, arg::Plan>;
+         arg::FillValue, arg::Dtype, arg::OutOfRange, arg::Deterministic, arg::Plan, arg::Exact>;
 inline const Op<ScatterCall> kScatter("scatter", {family::kBins, Types::kValues, {{role::kBins}}});
 
 template <class Result, class Input>
 using ReduceIntoCall =
     Call<Result, Input, arg::Dim, arg::Index, arg::Src, arg::Required<arg::Reduce>, arg::IsTuple,
-         arg::IncludeSelf, arg::OutOfRange, arg::Deterministic, arg::Plan>;
+         arg::IncludeSelf, arg::OutOfRange, arg::Deterministic, arg::Plan, arg::Exact>;
 using ScatterReduceCall = ReduceIntoCall<Tensor, arg::Input>;
 using ScatterReduceInPlaceCall = ReduceIntoCall<void, arg::WrittenInput>;
 inline const Op<ScatterReduceCall> kScatterReduce(
@@ -39,7 +39,7 @@ inline const Op<ScatterReduceInPlaceCall> kScatterReduceInPlace("scatter_reduce_
 
 // A 0-d `src`, as one value per entry.
 using ForEntriesCall =
-    Call<Tensor, arg::Input, arg::Dim, arg::Index, arg::Src, arg::IsTuple, arg::Plan>;
+    Call<Tensor, arg::Input, arg::Dim, arg::Index, arg::Src, arg::IsTuple, arg::Plan, arg::Exact>;
 inline const Op<ForEntriesCall> kForEntries("_for_entries",
                                             {.returns = {{role::kEntries}}, .is_composite = true});
 
@@ -72,7 +72,7 @@ inline const Op<PlainInPlaceCall> kPlainInPlace("_plain_scatter_reduce_", {.is_c
 // gather/
 
 using GatherCall = Call<Tensor, arg::Input, arg::Dim, arg::Index, arg::IsTuple, arg::GatherFill,
-                        arg::OutOfRange, arg::Deterministic, arg::Plan>;
+                        arg::OutOfRange, arg::Deterministic, arg::Plan, arg::Exact>;
 inline const Op<GatherCall> kGather("gather", {family::kBins, Types::kMovable, {{role::kEntries}}});
 
 using PlainGatherCall = Call<Tensor, arg::Input, arg::Dim, arg::PlainIndex>;
@@ -84,7 +84,7 @@ inline const Op<PlainGatherCall> kPlainGather("_plain_gather", {.returns = {{rol
 using MessagesCall =
     Call<Tensor, arg::Sources, arg::Index, arg::SrcIndex, arg::Required<arg::Weight>, arg::Dim,
          arg::DimSize, arg::Reduce, arg::FillValue, arg::Dtype, arg::OutOfRange, arg::Deterministic,
-         arg::Plan, arg::SrcPlan, arg::Gate, arg::IsTransposed>;
+         arg::Plan, arg::SrcPlan, arg::Gate, arg::IsTransposed, arg::Exact>;
 inline const Op<MessagesCall> kScatterMessages("scatter_messages", {family::kMessages,
                                                                     Types::kValues,
                                                                     {{role::kBins}}});
@@ -93,7 +93,7 @@ template <class Result, class Input>
 using MessagesIntoCall =
     Call<Result, Input, arg::Sources, arg::Index, arg::SrcIndex, arg::Required<arg::Weight>,
          arg::Dim, arg::Required<arg::Reduce>, arg::IncludeSelf, arg::OutOfRange,
-         arg::Deterministic, arg::Plan, arg::SrcPlan>;
+         arg::Deterministic, arg::Plan, arg::SrcPlan, arg::Exact>;
 using ReduceMessagesCall = MessagesIntoCall<Tensor, arg::Input>;
 using ReduceMessagesInPlaceCall = MessagesIntoCall<void, arg::WrittenInput>;
 inline const Op<ReduceMessagesCall> kReduceMessages("scatter_reduce_messages", {family::kMessages,
@@ -164,8 +164,8 @@ inline const Op<VarianceCall> kScatterStd("scatter_std", kVariance);
 
 // binning/
 
-using HistogramCall =
-    Call<Tensor, arg::Values, arg::Edges, arg::BinCounts, arg::Weight, arg::Deterministic>;
+using HistogramCall = Call<Tensor, arg::Values, arg::Edges, arg::BinCounts, arg::Weight,
+                           arg::Deterministic, arg::Exact>;
 inline const Op<HistogramCall> kHistogram("histogram",
                                           {family::kBinning, Types::kAny, {{role::kBins}}});
 

@@ -32,6 +32,7 @@ auto call_with(const Op<Call>& op, const Index& index, const auto& options, Othe
       Call::of(arg::Index{ref_to(index)}, arg::OutOfRange{parse<OutOfRange>(options.out_of_range)},
                std::move(others)...);
   if constexpr (requires { call.deterministic; }) call.deterministic = options.deterministic;
+  if constexpr (requires { call.exact; }) call.exact = options.exact;
   return op.dispatch(call);
 }
 

@@ -46,9 +46,10 @@ struct Edges {
   bool is_transposed;
   int64_t dim;
   std::optional<bool> deterministic;
+  bool exact;
 
   Edges transposed() const {
-    return {target, source, gate_weight, !is_transposed, dim, deterministic};
+    return {target, source, gate_weight, !is_transposed, dim, deterministic, exact};
   }
 
   Tensors gate() const {
@@ -63,7 +64,7 @@ struct Edges {
                             arg::SrcIndex{source.index.ref()}, arg::Weight{weight}, arg::Dim{dim},
                             arg::DimSize{target.sizes}, arg::Reduce{reduce}, arg::Dtype{dtype},
                             arg::FillValue{if_empty}, arg::kSkip, arg::Deterministic{deterministic},
-                            arg::Gate{gate()}, arg::IsTransposed{is_transposed});
+                            arg::Gate{gate()}, arg::IsTransposed{is_transposed}, arg::Exact{exact});
   }
 
   // `input` is one more value in each bin.
@@ -94,7 +95,7 @@ struct Edges {
     source.fields(archive, "src_index", "src_plan");
     target.fields(archive, "index", "plan");
     archive.operand("gate", gate_weight);
-    archive.values(is_transposed, dim, deterministic);
+    archive.values(is_transposed, dim, deterministic, exact);
   }
 };
 
@@ -120,7 +121,8 @@ Edges edges_of(const auto& call, const Tensor& target) {
           gate(2),
           is_transposed,
           dim,
-          deterministic};
+          deterministic,
+          is_exact(call)};
 }
 
 enum InputOfMessages : std::uint8_t { kFirst, kSecond };
@@ -218,13 +220,13 @@ struct MessagesDerivative : KeptMessages {
     if (wanted[kInput]) results[kInput] = Factor{.mask = sum.has_input}(share);
     if (reduce == Reduce::kSub && (wanted[kSrc] || wanted[kWeights])) share = -share;
     const Edges back = sum.edges.transposed();
-    if (wanted[kSrc] && wanted[kWeights]) {
+    if (wanted[kSrc] && wanted[kWeights] && !edges.exact) {
       std::tie(results[kSrc], results[kWeights]) = back.sums_and_dots(share, sum.values, weight);
-    } else if (wanted[kSrc]) {
-      results[kSrc] = back.reduce(share, weight);
-    } else if (wanted[kWeights]) {
-      results[kWeights] = sum.edges.dots(sum.values, share, DotsForm::of(weight));
+      return results;
     }
+    if (wanted[kSrc]) results[kSrc] = back.reduce(share, weight);
+    if (wanted[kWeights])
+      results[kWeights] = sum.edges.dots(sum.values, share, DotsForm::of(weight));
     return results;
   }
 

@@ -39,15 +39,8 @@ Tensor scatter_messages(DeviceKind kind, const MessagesCall& call) {
                                     gate.tensors(), call.is_transposed,
                                     is_constant ? src : Tensor()};
   runner.scatter(is_constant ? gate.tensors()[0] : gate.laid_out(src), result,
-                 {call.reduce, prefill(result, call.fill_value, call.reduce),
-                  is_deterministic(call.deterministic)},
-                 {}, &messages);
+                 Reduction::of(call, prefill(result, call.fill_value, call.reduce)), {}, &messages);
   return result;
-}
-
-Reduction onto_input(const auto& call) {
-  return {call.reduce, call.include_self ? Initial::kOperand : Initial::kFallback,
-          is_deterministic(call.deterministic)};
 }
 
 Tensor reduce_messages(DeviceKind kind, const ReduceMessagesCall& call) {
@@ -57,7 +50,7 @@ Tensor reduce_messages(DeviceKind kind, const ReduceMessagesCall& call) {
   Runner runner(kind, shapes, call.index, call.out_of_range);
   check_sources(kind, call, shapes);
   const MessageOperands messages = {call.src_index.parts, call.weight};
-  runner.scatter(call.src, result.copy_(call.input), onto_input(call), {}, &messages);
+  runner.scatter(call.src, result.copy_(call.input), Reduction::onto_input(call), {}, &messages);
   return result;
 }
 
@@ -72,8 +65,9 @@ void reduce_messages_in_place(DeviceKind kind, const ReduceMessagesInPlaceCall& 
   Runner runner(kind, shapes, {parts, call.index.is_tuple, call.index.plan}, call.out_of_range);
   runner.check_before_writing();
   check_sources(kind, call, shapes);
-  written.update(
-      [&](const Tensor& plain) { runner.scatter(values, plain, onto_input(call), {}, &messages); });
+  written.update([&](const Tensor& plain) {
+    runner.scatter(values, plain, Reduction::onto_input(call), {}, &messages);
+  });
 }
 
 TwoTensors message_gradients(DeviceKind kind, const MessageGradientsCall& call) {

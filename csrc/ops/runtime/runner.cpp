@@ -72,7 +72,9 @@ void Runner::scatter(const Tensor& values, const Tensor& target, Reduction reduc
     fill_as_empty(target, second, reduction);
     return check_index();
   }
-  if (reduction.reduce != Reduce::kMean)
+  reduction.is_exact &=
+      (target.is_floating_point() || target.is_complex()) && !is_extreme(reduction.reduce);
+  if (reduction.reduce != Reduce::kMean || reduction.is_exact)
     return run_scatter(values, target, reduction, second, messages);
   const int64_t longest =
       product(c10::SymIntArrayRef(shapes_.entries).slice(shapes_.dim, shapes_.entry_axes))
@@ -96,7 +98,8 @@ void Runner::run_scatter(const Tensor& values, const Tensor& target, Reduction r
   call.reduce = is_any ? Reduce::kMax : reduction.reduce;
   call.initial = reduction.initial;
   call.report_bad_index = must_check_;
-  call.is_deterministic = reduction.is_deterministic;
+  call.is_deterministic = reduction.is_deterministic || reduction.is_exact;
+  call.is_exact = reduction.is_exact;
   call.second = second.defined() ? second.mutable_data_ptr() : nullptr;
 
   const Operands operands = {

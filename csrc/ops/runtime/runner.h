@@ -11,6 +11,14 @@ struct Reduction {
   Reduce reduce = Reduce::kSum;
   Initial initial = Initial::kNothing;
   bool is_deterministic = false;
+  bool is_exact = false;
+
+  static Reduction of(const auto& call, Initial initial) {
+    return {call.reduce, initial, ops::is_deterministic(call.deterministic), call.exact};
+  }
+  static Reduction onto_input(const auto& call) {
+    return of(call, call.include_self ? Initial::kOperand : Initial::kFallback);
+  }
 };
 
 // Fills a scatter's result with `fill_value`, unless the kernels give empty bins that value anyway.

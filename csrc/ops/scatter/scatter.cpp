@@ -18,8 +18,7 @@ Tensor scatter(DeviceKind kind, const ScatterCall& call) {
   Runner runner(kind, shapes, call.index, call.out_of_range);
   Tensor result = runner.context().empty(shapes.binned(), type);
   const Initial initial = prefill(result, call.fill_value, call.reduce);
-  reduce_into(runner, call.src, result,
-              {call.reduce, initial, is_deterministic(call.deterministic)});
+  reduce_into(runner, call.src, result, Reduction::of(call, initial));
   return result;
 }
 

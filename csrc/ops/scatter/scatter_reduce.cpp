@@ -12,11 +12,6 @@ namespace {
 
 bool is_idle(const auto& call) { return scatters_nothing(call.input, call.index, call.dim); }
 
-Reduction reduction_of(const auto& call) {
-  return {call.reduce, call.include_self ? Initial::kOperand : Initial::kFallback,
-          is_deterministic(call.deterministic)};
-}
-
 Tensor scatter_reduce(DeviceKind kind, const ScatterReduceCall& call) {
   const std::optional<Shapes> shapes =
       is_idle(call) ? std::nullopt : std::optional(shapes_of(call));
@@ -24,7 +19,7 @@ Tensor scatter_reduce(DeviceKind kind, const ScatterReduceCall& call) {
   if (kind == DeviceKind::kMeta) return result;
   if (!shapes) return result.copy_(call.input);
   Runner runner(kind, *shapes, call.index, call.out_of_range);
-  reduce_into(runner, call.src, result.copy_(call.input), reduction_of(call));
+  reduce_into(runner, call.src, result.copy_(call.input), Reduction::onto_input(call));
   return result;
 }
 
@@ -39,8 +34,9 @@ void scatter_reduce_in_place(DeviceKind kind, const ScatterReduceInPlaceCall& ca
   if (!shapes) return;
   Runner runner(kind, *shapes, {parts, call.index.is_tuple, call.index.plan}, call.out_of_range);
   runner.check_before_writing();
-  written.update(
-      [&](const Tensor& plain) { reduce_into(runner, values, plain, reduction_of(call)); });
+  written.update([&](const Tensor& plain) {
+    reduce_into(runner, values, plain, Reduction::onto_input(call));
+  });
 }
 
 Derivative derive_scatter_reduce(const auto& call) {
@@ -50,7 +46,7 @@ Derivative derive_scatter_reduce(const auto& call) {
             IdleDerivative{shape_of(call.input), shape_of(call.src)}};
   }
   return reduction_derivative({call, call.input.sym_sizes()}, call.reduce,
-                              reduction_of(call).initial, call.input, call.src,
+                              Reduction::onto_input(call).initial, call.input, call.src,
                               call.input.scalar_type());
 }
 
@@ -63,7 +59,14 @@ Tensor for_entries(const ForEntriesCall& call) {
   check_index(call.index);
   if (call.index.parts[0].dim() != 1 && is_idle(call)) return call.src.alias();
   const Shape entries = gather_shapes(call.input, call.index, call.dim).entries;
-  // The gradient of an expansion is a sum, which PyTorch lacks for some types.
+  // The gradient of an expansion is PyTorch's sum, which is not exact, and lacks some types.
+  // Under vmap, nothing tells whether there will be one.
+  const bool is_batched = call.src.key_set().has(c10::DispatchKey::FuncTorchBatched);
+  if (call.exact && (is_batched || is_differentiated(call.src))) {
+    const Tensor zeros = call.index.parts[0].new_zeros({}, at::kChar).expand_symint(entries);
+    return kGather(arg::Input{call.src.view(1)}, arg::Dim{0}, arg::Index{{zeros, true}},
+                   arg::Exact{true});
+  }
   return is_known_equal(product(entries), 1) ? call.src.view_symint(entries)
                                              : call.src.expand_symint(entries);
 }
@@ -78,7 +81,7 @@ auto call_reduce_into(const auto& op, const auto& on_messages, auto input, int64
   };
   if (src.dim() == 0 && !options.src_index)
     src = kForEntries(arg::Input{input.input}, arg::Dim{dim}, arg::Index{ref_to(index)},
-                      arg::Src{src});
+                      arg::Src{src}, arg::Exact{options.exact});
   if (!options.src_index && !options.weight) return call(op, arg::Src{src});
   const Index sources =
       options.src_index ? *options.src_index : own_slices_of(src, index.parts.at(0), dim);

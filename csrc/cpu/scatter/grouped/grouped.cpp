@@ -6,6 +6,7 @@
 #include "core/collectors.h"
 #include "cpu/messages/pieces.h"
 #include "cpu/plans/plans.h"
+#include "cpu/primitives/default_arithmetic.h"
 #include "cpu/primitives/jobs.h"
 #include "cpu/primitives/simd.h"
 #include "cpu/scatter/grouped/row_worker.h"
@@ -40,7 +41,7 @@ bool reduce_tasks(const Collector& collector, const Scatter& call, double* dots,
   using Value = typename Collector::Value;
   using State = typename Collector::State;
   const Layout& layout = call.layout;
-  const Ladder ladder(row_count(layout), kRowShift, kChunkShift);
+  const Ladder ladder(row_count(layout), fit_row_shift(call, layout, kRowShift), kChunkShift);
   const Chunks<State> chunks = {
       context.allocate<State>(ladder.chunks() * layout.inner.size.value()),
       context.allocate<int64_t>(ladder.chunks())};
@@ -58,6 +59,7 @@ bool reduce_tasks(const Collector& collector, const Scatter& call, double* dots,
         level > ladder.levels() ? range_count(layout, call.groups) : ladder.size(level);
     Jobs jobs(batches, workers);
     context.parallel(workers, [&](int number) {
+      const DefaultArithmetic arithmetic(call.is_exact);
       RowWorker<Collector> worker(call, collector, ladder, chunks, messages);
       jobs.work(number, [&](int64_t job) {
         vectorized_along(layout.inner.size.value(), [&, own = share(tasks, batches, job)] {
@@ -93,8 +95,11 @@ Outcome reduce_groups(Scatter call, Context& context) {
   const int64_t weights = gradient.is_wanted() ? layout.entries() / gradient.columns : 0;
   double* dots = gradient.columns > 1 ? context.allocate<double>(weights) : nullptr;
   if (dots != nullptr) clear({dots, DType::kFloat64}, weights, context);
-  outcome.met_damaged_plan = with_collector(
-      call, [&](auto collector) { return reduce_tasks(collector, call, dots, context); });
+  const auto reduce = [&](auto collector) { return reduce_tasks(collector, call, dots, context); };
+  outcome.met_damaged_plan =
+      call.is_exact
+          ? with_term_type(call, [&](auto term) { return reduce(Exact<decltype(term)>{}); })
+          : with_collector(call, reduce);
   for (int64_t first = 0; dots != nullptr && first < weights; first += kMaxPiece)
     write_row(dots + first, gradient.result, first, 1,
               static_cast<int>(std::min<int64_t>(weights - first, kMaxPiece)));

@@ -1,7 +1,7 @@
 // One thread of a grouped reduction. It reduces a task's rows, a piece at a time, in the L1 cache.
 #pragma once
 
-#include "core/collectors.h"
+#include "cpu/scatter/grouped/exact_totals.h"
 #include "cpu/scatter/grouped/row_finder.h"
 
 namespace torch_tileops::cpu {
@@ -16,10 +16,10 @@ class RowWorker {
             const Chunks<State>& chunks, const GroupedMessages<Value>& messages)
       : call_(call),
         layout_(call.layout),
-        collector_(collector),
         ladder_(ladder),
         chunks_(chunks),
-        finder_(call, messages) {}
+        finder_(call, messages),
+        totals_(call, collector) {}
 
   bool met_damage() const { return met_damage_ || finder_.met_damage(); }
 
@@ -39,13 +39,13 @@ class RowWorker {
       piece_ = piece;
       finder_.begin(group, piece);
       count_ = 0;
-      // The last piece's states are still clean if it had no rows.
-      if (piece.width > clean_states_) std::fill_n(states_, piece.width, Collector::identity());
-      clean_states_ = task.rows.size() == 0 ? piece.width : 0;
+      totals_.begin(piece.width, /*has_rows=*/task.rows.size() > 0);
       Range range = task.rows;
       add_rows(ladder_.climb(range, 0, level - 1));
       if (range.size() > 0) add_chunks(range, level);
-      is_last ? write_target() : write_chunk(ladder_.start(level) + number);
+      is_last
+          ? totals_.write_target(finder_.target_offset(), piece.stride[kTarget], count_, scratch_)
+          : write_chunk(ladder_.start(level) + number);
     };
     // A sparse matrix times a vector is worth a copy of the code for rows of one element.
     if constexpr (std::is_same_v<Collector, Plain<Sum<Value>>> && std::is_floating_point_v<Value>) {
@@ -80,7 +80,8 @@ class RowWorker {
     }
     finder_.for_each_row(loose, [&](FoundRow<Value> row) {
       ++count_;
-      add(tileops::Tile<Row<Value>, 1>{{{finder_.read(row, scratch_), row.factor, row.step}}});
+      totals_.add(
+          tileops::Tile<Row<Value>, 1>{{{finder_.read(row, scratch_), row.factor, row.step}}});
     });
   }
 
@@ -92,118 +93,37 @@ class RowWorker {
       ++count_;
       rows[waiting++] = {call_.values.as<const Element>() + row.offset, row.factor, row.step};
       if (waiting < kRowsAtOnce) return;
-      add(rows);
+      totals_.add(rows);
       waiting = 0;
     });
 #pragma GCC unroll 1
-    for (int i = 0; i < waiting; ++i) add(tileops::Tile<Row<Element>, 1>{rows[i]});
-  }
-
-  template <class Rows>
-  void add(const Rows rows) {
-    const Collector collector = collector_;
-    const int width = piece_.width;
-    TILEOPS_INDEPENDENT
-    for (int i = 0; i < width; ++i) {
-      State state = states_[i];
-#pragma GCC unroll 4
-      for (const auto& row : rows.elements) {
-        auto value = convert<Value>(row.elements[i]);
-        if constexpr (std::is_floating_point_v<Value>) value *= row.factor;
-        state = collector.add(state, value, row.step);
-      }
-      states_[i] = state;
-    }
+    for (int i = 0; i < waiting; ++i) totals_.add(tileops::Tile<Row<Element>, 1>{rows[i]});
   }
 
   // `range` is of the chunks of level 1.
   TILEOPS_SHARED void add_chunks(Range range, int level) {
-    Merged<Collector> merged[kMaxPiece];
-    const int width = piece_.width;
     for (int rung = 1; range.size() > 0; ++rung) {
       const int64_t start = ladder_.start(rung);
       const Loose<int64_t> loose = ladder_.climb(range, rung, level - 1);
-      for (int k = 0; k < width; ++k) merged[k].state = states_[k];
-      for (int i = 0; i < loose.count; ++i) {
-        const State* more = states_of(start + loose[i]);
-        for (int k = 0; k < width; ++k) merged[k].add(more[k]);
-        count_ += chunks_.counts[start + loose[i]];
-      }
-      for (int k = 0; k < width; ++k) states_[k] = static_cast<State>(merged[k].state);
+      totals_.add_chunks(loose.count, [&](int i) { return states_of(start + loose[i]); });
+      for (int i = 0; i < loose.count; ++i) count_ += chunks_.counts[start + loose[i]];
     }
   }
 
   void write_chunk(int64_t chunk) {
-    std::copy_n(states_, piece_.width, states_of(chunk));
+    totals_.write_chunk(states_of(chunk));
     chunks_.counts[chunk] = count_;
-  }
-
-  void write_target() {
-    const int width = piece_.width;
-    const int64_t offset = finder_.target_offset(), stride = piece_.stride[kTarget];
-    if constexpr (!std::is_void_v<typename Collector::Second>) {
-      auto* second = static_cast<typename Collector::Second*>(call_.second);
-      for (int i = 0; second != nullptr && i < width; ++i) {
-        second[offset + i * stride] = collector_.second(states_[i]);
-      }
-    }
-    if (count_ == 0 && call_.initial != Initial::kNothing) return;
-    const bool is_dense = stride == 1 || width == 1;
-    const bool is_in_place = holds<Value>(call_.target) && is_dense;
-    const bool is_zero =
-        count_ == 0 && std::is_void_v<typename Collector::Second> && !multiplies(call_.reduce);
-    if (is_zero && is_dense && !is_in_place) {  // Zeros need no conversion.
-      const int64_t bytes = width_of(call_.target.type);
-      std::fill_n(call_.target.as<char>() + offset * bytes, width * bytes, 0);
-      return;
-    }
-    Value* values = is_in_place ? call_.target.as<Value>() + offset : scratch_;
-    if (call_.initial == Initial::kOperand && !is_in_place) {
-      convert_row(call_.target, offset, stride, width, scratch_);
-    }
-    finish(values);
-    if (!is_in_place) write_row(scratch_, call_.target, offset, stride, width);
-  }
-
-  // Each loop gets constants for what it can know. Left to itself, the compiler would make a copy
-  // for every ending, even those that never come with this collector.
-  void finish(Value* values) const {
-    const auto finish_as = [=, width = piece_.width, collector = collector_, count = count_](
-                               Reduce reduce, Initial initial) {
-      Ending ending(call_);
-      ending.reduce = reduce;
-      ending.initial = initial;
-      TILEOPS_INDEPENDENT
-      for (int i = 0; i < width; ++i)
-        values[i] = collector.result(ending, states_[i],
-                                     initial == Initial::kOperand ? values[i] : 0, count);
-    };
-    if (!std::is_void_v<typename Collector::Second> || count_ == 0)
-      return finish_as(call_.reduce, Initial::kNothing);
-    constexpr bool kAdds = std::is_same_v<Collector, Plain<Sum<Value>>>;
-    constexpr bool kMultiplies = std::is_same_v<Collector, Plain<Product<Value>>>;
-    const bool is_mean = kAdds && call_.reduce == Reduce::kMean;
-    if (call_.initial != Initial::kOperand)
-      return is_mean ? finish_as(Reduce::kMean, Initial::kNothing)
-                     : finish_as(Reduce::kSum, Initial::kNothing);
-    if (is_mean) return finish_as(Reduce::kMean, Initial::kOperand);
-    if (kAdds && call_.reduce == Reduce::kSub) return finish_as(Reduce::kSub, Initial::kOperand);
-    if (kMultiplies && call_.reduce == Reduce::kDiv)
-      return finish_as(Reduce::kDiv, Initial::kOperand);
-    finish_as(Reduce::kSum, Initial::kOperand);  // which joins by the collector's own rule
   }
 
   const Scatter& call_;
   const Layout& layout_;
-  Collector collector_;
   const Ladder& ladder_;
   Chunks<State> chunks_;
   RowFinder<Value> finder_;
+  Totals<Collector> totals_;
   RowPiece piece_ = {};
   int64_t count_ = 0;
-  int clean_states_ = 0;
   bool met_damage_ = false;
-  alignas(64) State states_[kMaxPiece];
   alignas(64) Value scratch_[kMaxPiece];
 };
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "gpu/runtime/api.h"
-#include "gpu/scatter/finish/pack_end.cuh"
 #include "gpu/scatter/grouped/row_list.h"
+#include "gpu/scatter/grouped/totals.cuh"
 
 namespace torch_tileops::gpu {
 
@@ -16,16 +16,13 @@ class Columns {
   // Messages never come with a second output.
   static constexpr bool kMayWeigh =
       std::is_void_v<typename Collector::Second> && std::is_floating_point_v<Value>;
-  // A plain sum needs so few registers that more waves fit, if each has fewer rows in flight. That
-  // suits short groups.
-  static constexpr bool kIsLight =
-      std::is_same_v<Collector, Plain<Sum<float>>> && kPack == kValuePack;
+  static constexpr bool kIsLight = Totals<Collector, kPack>::kIsLight;
 
-  TILEOPS_DEVICE Columns(const Scatter& call, const Collector& collector, const RowList& list,
-                         Number group, Number first_column)
+  TILEOPS_DEVICE Columns(const Scatter& call, const Totals<Collector, kPack>& totals,
+                         const RowList& list, Number group, Number first_column)
       : call_(call),
         layout_(call.layout),
-        collector_(collector),
+        totals_(totals),
         list_(list),
         group_(group),
         first_column_(first_column) {}
@@ -37,9 +34,10 @@ class Columns {
     } else {
       const auto add_as = [&](DType type, auto widest) {
         // What is in flight must fit 32 registers.
-        constexpr int kCount = kIsLight || sizeof(States) > 32 || sizeof(widest) * kPack > 16
-                                   ? kRowsInFlight / 2
-                                   : kRowsInFlight;
+        constexpr int kCount =
+            kIsLight || Totals<Collector, kPack>::kBytes > 32 || sizeof(widest) * kPack > 16
+                ? kRowsInFlight / 2
+                : kRowsInFlight;
         if constexpr (kMayWeigh) {
           if (list_.weights != nullptr) return add_listed<kCount, true>(type, loose);
         }
@@ -58,35 +56,15 @@ class Columns {
 
   TILEOPS_DEVICE void add_chunks(const Chunks<State>& chunks, int64_t start, Number rows_each,
                                  const Loose<Number>& loose) {
-    constexpr int kAtOnce = tileops::minimum<int>(128 / sizeof(States), kIsLight ? 4 : 8);
-    auto merged = tileops::map([](State state) { return Merged<Collector>{state}; }, states_);
-    TILEOPS_NO_UNROLL
-    for (int first = 0; first < loose.count; first += kAtOnce) {
-      const auto chunk_at = [&](int i) {
-        return start + loose[tileops::minimum(first + i, loose.count - 1)];
-      };
-      const auto loaded = Tile<Aligned<State, kPack>, kAtOnce>::generate([&](int i) {
-        return *reinterpret_cast<const Aligned<State, kPack>*>(states_of(chunks, chunk_at(i)));
-      });
-      TILEOPS_UNROLL
-      for (int column = 0; column < kPack; ++column) {
-        State state = loaded[0].tile[column];
-        TILEOPS_UNROLL
-        for (int i = 1; i < kAtOnce; ++i) {
-          if (first + i < loose.count) state = Collector::merge(state, loaded[i].tile[column]);
-        }
-        merged[column].add(state);
-      }
-    }
-    states_ = tileops::map([](auto each) { return static_cast<State>(each.state); }, merged);
+    totals_.add_chunks(loose.count, [&](int i) { return states_of(chunks, start + loose[i]); });
     // A chunk has all its rows, unless they are messages with a bad source.
     if (!call_.messages.exist()) count_ += loose.count * rows_each;
     for (int i = 0; call_.messages.exist() && i < loose.count; ++i)
       count_ += chunks.counts[start + loose[i]];
   }
 
-  TILEOPS_DEVICE void write_chunk(const Chunks<State>& chunks, int64_t chunk) const {
-    store_pack(states_of(chunks, chunk), states_);
+  TILEOPS_DEVICE void write_chunk(const Chunks<State>& chunks, int64_t chunk) {
+    totals_.write_chunk(states_of(chunks, chunk));
     if (first_column_ == 0) chunks.counts[chunk] = count_;
   }
 
@@ -96,12 +74,10 @@ class Columns {
                       target_offset() * width_of(call_.target.type));
   }
 
-  TILEOPS_DEVICE void write_target() const {
-    Outputs(call_).write(collector_, target_offset(), states_, count_);
-  }
+  TILEOPS_DEVICE void write_target() { totals_.write_target(call_, target_offset(), count_); }
 
   TILEOPS_DEVICE void add_counted(const Tile<Value, kPack>& message) {
-    add(message, 0);
+    totals_.add(message, 0);
     ++count_;
   }
 
@@ -116,8 +92,6 @@ class Columns {
   }
 
  private:
-  using States = Tile<State, kPack>;
-
   TILEOPS_DEVICE bool is_matrix() const { return sizeof(Number) == 4 && list_.is_matrix; }
 
   TILEOPS_DEVICE Divisor::Result split_group() const {
@@ -126,11 +100,6 @@ class Columns {
   }
   TILEOPS_DEVICE State* states_of(const Chunks<State>& chunks, int64_t chunk) const {
     return chunks.states + chunk * layout_.inner.size.value() + first_column_;
-  }
-
-  TILEOPS_DEVICE void add(const Tile<Value, kPack>& row, int64_t step) {
-    states_ = tileops::map(
-        [&](State state, Value value) { return collector_.add(state, value, step); }, states_, row);
   }
 
   // An ordinal with no valid row loads the last row and ignores it, since a masked load costs more.
@@ -175,7 +144,7 @@ class Columns {
       TILEOPS_UNROLL
       for (int i = 0; i < kCount; ++i) {
         if (steps[i] >= list_.limit) continue;
-        add(kWeighs ? rows[i] * factors[i] : rows[i], steps[i]);
+        totals_.add(kWeighs ? rows[i] * factors[i] : rows[i], steps[i]);
         ++count_;
       }
     }
@@ -202,18 +171,17 @@ class Columns {
         if (messages.gate.exists() && !messages.gate.admits<Value>(offset, target_offset(), weight))
           continue;
       }
-      add({value}, point.step);
+      totals_.add({value}, point.step);
     }
     return is_sound;
   }
 
   const Scatter& call_;
   const Layout& layout_;
-  const Collector& collector_;
+  Totals<Collector, kPack> totals_;
   const RowList& list_;
   Number group_;
   Number first_column_;
-  States states_ = States::full(Collector::identity());
   Number count_ = 0;
 };
 

@@ -17,7 +17,7 @@ int choose_pack(const Scatter& call) {
             moves_in_packs(layout, kTarget, call.weight_gradient.rows, pack));
   };
   // A long pack makes a narrow float's load a wide one, and halves the threads that wait on a
-  // short, wide group. A float32 sum gains more from additional waves; see Columns::kIsLight.
+  // short, wide group. A float32 sum gains more from additional waves; see Totals::kIsLight.
   const bool is_wide_extreme =
       is_extreme(call.reduce) && layout.inner.size.value() >= 128 * kLongPack;
   const bool wants_long_packs = call.second == nullptr && call.reduce != Reduce::kLogSumExp &&
@@ -50,6 +50,10 @@ bool reduce_groups(Scatter call, Context& context) {
     call.groups = group_rows(layout, is_sparse, call.report_bad_index, context);
   if (is_sparse && call.initial == Initial::kNothing)
     Launcher(context).clear(call.target.as<char>(), layout.cells() * width_of(call.target.type));
+  if (call.is_exact) {
+    reduce_exactly(call, choose_pack(call), context);
+    return false;
+  }
   const bool is_listed = can_list_rows(call);
   if (is_listed && !can_list_weights(call))
     return reduce_messages(call, choose_pack(call), context);

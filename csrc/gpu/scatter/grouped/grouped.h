@@ -7,13 +7,15 @@
 
 namespace torch_tileops::gpu {
 
-Ladder ladder_for(const Layout& rows);
+Ladder ladder_for(const Scatter& call, const Layout& rows);
 // Into how many slabs of columns to cut a row of `packs`. Each goes through all groups in turn.
 int slabs_for(const Scatter& call, int64_t packs, const DeviceLimits& limits,
               std::optional<Strategy> forced);
 
-// These tell whether they wrote the call's WeightGradient. The second is a part of the first.
+// Tells whether it wrote the call's WeightGradient.
 bool reduce_groups(Scatter call, Context& context);
+// These are parts of it.
+void reduce_exactly(const Scatter& call, int pack, Context& context);
 bool reduce_messages(const Scatter& call, int pack, Context& context);
 
 }  // namespace torch_tileops::gpu

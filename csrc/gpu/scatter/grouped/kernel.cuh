@@ -61,8 +61,9 @@ __global__ void TILEOPS_LAUNCH_BOUNDS(
   const bool is_idle = task.group == kNoBin;
   if (Rows::kNeedsWholeWaves ? tileops::wave_ballot(!is_idle) == 0 : is_idle) return;
 
+  typename Totals<Collector, kPack>::Memory memory;
   Columns<Collector, kPack, Number> columns(
-      call, collector, list, is_idle ? 0 : task.group,
+      call, {collector, memory}, list, is_idle ? 0 : task.group,
       static_cast<Number>(slab * grid.packs.value() + item.remainder) * kPack);
   if (call.initial == Initial::kOperand && is_last && !is_idle && task.rows.size() > 0)
     columns.prefetch_target();
@@ -88,7 +89,7 @@ void reduce_rows(const Collector& collector, const Scatter& call, const RowList&
   const Launcher launcher(context);
   const Layout& layout = call.layout;
   const int64_t inner = layout.inner.size.value();
-  const Ladder ladder = ladder_for(layout);
+  const Ladder ladder = ladder_for(call, layout);
   Chunks<State> chunks = {};
   if (ladder.levels() > 0) {
     chunks = {context.allocate<State>(ladder.chunks() * inner),

@@ -1,3 +1,4 @@
+#include "core/exact/sums.h"
 #include "gpu/runtime/limits.h"
 #include "gpu/scatter/grouped/grouped.h"
 #include "gpu/scatter/grouped/row_list.h"
@@ -27,9 +28,10 @@ bool can_list_weights(const Scatter& call) {
 // Short chunks balance better, and long ones need fewer launches and states. Narrow rows want short
 // ones, since several groups share a wave, which takes as long as its longest. So do very wide
 // rows, which leave few tasks to hide a long one.
-Ladder ladder_for(const Layout& rows) {
+Ladder ladder_for(const Scatter& call, const Layout& rows) {
   const int64_t width = rows.inner.size.value();
-  return {row_count(rows), width < 64 ? 5 : 6, width < 64 || width >= 512 ? 5 : 7};
+  return {row_count(rows), fit_row_shift(call, rows, width < 64 ? 5 : 6),
+          width < 64 || width >= 512 ? 5 : 7};
 }
 
 // Messages read each source many times, from the cache if their slab of all sources fits.

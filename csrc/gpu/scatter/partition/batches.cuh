@@ -84,7 +84,7 @@ template <class Reducer>
 __global__ void __launch_bounds__(kMaxBlockThreads, 1)
     partition_kernel(const TILEOPS_GRID_CONSTANT Scatter call,
                      const TILEOPS_GRID_CONSTANT PartitionShape shape, Reducer reducer,
-                     Partition out, ErrorSink errors) {
+                     int64_t first_step, Partition out, ErrorSink errors) {
   using namespace tileops;
   const Layout& layout = call.layout;
   const int length = shape.batch_length();
@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   bool has_hot_bins = false;
 
   for (uint32_t batch = block_idx_x(); batch < shape.batches; batch += grid_dim_x()) {
-    const int64_t first = int64_t{batch} * length;
+    const int64_t in_chunk = int64_t{batch} * length, first = first_step + in_chunk;
     HeldEntries<Reducer> held = {};
     held.read(call, shape, reducer, first);
     sync_block();
@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
     for (const uint32_t bin : held.bins) highest = maximum(highest, bin);
     if (highest >= size) atomic_max(&met_bad_index, 1U, kRelaxed, MemoryScope::kBlock);
     if constexpr (kSumsFloats) {
-      held.merge_streaks();
+      if (!call.is_deterministic) held.merge_streaks();
       if (shape.cache.window_bins > 0 && batch == block_idx_x())
         has_hot_bins = hot_bins.choose(held.bins, size, cells);
       if (has_hot_bins) hot_bins.absorb(held.bins, held.cells);
@@ -156,7 +156,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
       using Vector = Aligned<uint32_t, 4>;
       const int vectors = div_ceil<int>(scanned.total * sizeof(*from), sizeof(Vector));
       for_each_in_block(vectors, [&](int i) {
-        reinterpret_cast<Vector*>(to + first)[i] = reinterpret_cast<const Vector*>(from)[i];
+        reinterpret_cast<Vector*>(to + in_chunk)[i] = reinterpret_cast<const Vector*>(from)[i];
       });
     };
     copy_out(out.cells, cells);

@@ -2,6 +2,7 @@
 // reduces each bucket's segments in tables.
 #pragma once
 
+#include "gpu/scatter/integer/integer_table.cuh"
 #include "gpu/scatter/partition/hot_bins.cuh"
 #include "gpu/scatter/partition/partition.h"
 #include "gpu/scatter/partition/workspace.h"
@@ -40,6 +41,16 @@ class Segments {
     return {batch * shape_.batch_length(), starts[0], starts[1]};
   }
 
+  // One of the entries, spread over the block's threads, or `otherwise`.
+  template <class Element>
+  TILEOPS_DEVICE uint32_t sample(const Element* entries, uint32_t otherwise) const {
+    const uint32_t thread = tileops::thread_idx_x();
+    const Segment segment = (*this)[uint64_t{thread} * rounds() / kMaxBlockThreads];
+    if (segment.begin == segment.end) return otherwise;
+    return entries[segment.origin + segment.begin +
+                   tileops::mul_hi<uint32_t>(thread * 0x9e3779b9U, segment.end - segment.begin)];
+  }
+
   // The first of every `step` rounds from this one on that has entries, or one after the last.
   // A whole wave must ask, and each lane looks at one.
   TILEOPS_DEVICE uint32_t skip_empty(uint32_t round, uint32_t step) const {
@@ -59,10 +70,10 @@ class Segments {
 };
 
 // Reads the aligned packs that cover each segment, from `offset` entries after its first.
-template <class Reducer>
+template <class Cell, class Sink>
 TILEOPS_DEVICE void add_packs(const Partition& partition,
                               const Tile<Segments::Segment, kSegmentsInFlight>& segments,
-                              int offset, Table<Reducer>& table) {
+                              int offset, Sink& table) {
   using Bins = Pack<std::uint16_t, kValuePack>;
   uint32_t bin_words[kSegmentsInFlight][Bins::kWords] = {};
   uint32_t cell_words[kSegmentsInFlight][kValuePack] = {};
@@ -75,39 +86,24 @@ TILEOPS_DEVICE void add_packs(const Partition& partition,
                                      cell_words[i]);
   }
   uint32_t bins[kSegmentsInFlight * kValuePack];
-  typename Reducer::Cell cells[kSegmentsInFlight * kValuePack];
+  Cell cells[kSegmentsInFlight * kValuePack];
   TILEOPS_UNROLL
   for (int n = 0; n < kSegmentsInFlight * kValuePack; ++n) {
     const int i = n / kValuePack;
     const int position = position_in(i) + n % kValuePack;
     const bool is_inside = position >= segments[i].begin && position < segments[i].end;
     bins[n] = is_inside ? Bins::element(bin_words[i], n % kValuePack) : kNoTableBin;
-    cells[n] = bit_cast<typename Reducer::Cell>(cell_words[i][n % kValuePack]);
+    cells[n] = bit_cast<Cell>(cell_words[i][n % kValuePack]);
   }
   table.add(bins, cells);
 }
 
-template <class Reducer>
-__global__ void __launch_bounds__(kMaxBlockThreads, 1)
-    bucket_kernel(int64_t first_table, const TILEOPS_GRID_CONSTANT PartitionShape shape,
-                  Reducer reducer, Partition partition, typename Reducer::Cell* partials,
-                  double* spill_sums) {
+template <class Cell, class Sink>
+TILEOPS_DEVICE void add_segments(const PartitionShape& shape, const Partition& partition,
+                                 const Segments& segments, int bucket, Sink& table) {
   using namespace tileops;
-  const auto table_number = static_cast<int>(first_table + block_idx_x());
-  const int bucket = count_below(partition.first_tables, shape.buckets + 1, table_number + 1) - 1;
-  if (bucket == shape.buckets) return;
-  const Segments segments(shape, partition, bucket, table_number);
   const uint32_t rounds = segments.rounds();
   const uint32_t thread = thread_idx_x();
-
-  Table<Reducer> table(shape.table, reducer, 0, spill_sums);
-  table.prepare([&]() -> uint32_t {
-    const auto segment = segments[uint64_t{thread} * rounds / kMaxBlockThreads];
-    if (segment.begin == segment.end) return kNoTableBin;
-    const uint32_t position = mul_hi<uint32_t>(thread * 0x9e3779b9U, segment.end - segment.begin);
-    return partition.bins[segment.origin + segment.begin + position];
-  });
-
   // A team of threads takes a segment of the usual length in about three steps.
   const BucketLoad load = partition.loads[bucket];
   const auto wanted = static_cast<uint32_t>(load.entries / (load.segments + 1) / (2 * kValuePack));
@@ -128,9 +124,29 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
     TILEOPS_NO_UNROLL
     for (int offset = (thread & ((1 << team_shift) - 1)) * kValuePack; offset < longest;
          offset += kValuePack << team_shift) {
-      add_packs(partition, taken, offset, table);
+      add_packs<Cell>(partition, taken, offset, table);
     }
   }
+}
+
+// The bucket that a table serves, or the number of buckets if it is not needed.
+TILEOPS_DEVICE int bucket_of(const PartitionShape& shape, const Partition& partition, int table) {
+  return count_below(partition.first_tables, shape.buckets + 1, table + 1) - 1;
+}
+
+template <class Reducer>
+__global__ void __launch_bounds__(kMaxBlockThreads, 1)
+    bucket_kernel(int64_t first_table, const TILEOPS_GRID_CONSTANT PartitionShape shape,
+                  Reducer reducer, Partition partition, typename Reducer::Cell* partials,
+                  double* spill_sums) {
+  using namespace tileops;
+  const auto table_number = static_cast<int>(first_table + block_idx_x());
+  const int bucket = bucket_of(shape, partition, table_number);
+  if (bucket == shape.buckets) return;
+  const Segments segments(shape, partition, bucket, table_number);
+  Table<Reducer> table(shape.table, reducer, 0, spill_sums);
+  table.prepare([&] { return segments.sample(partition.bins, kNoTableBin); });
+  add_segments<typename Reducer::Cell>(shape, partition, segments, bucket, table);
   sync_block();
   if constexpr (std::is_same_v<Reducer, HotBins::Reducer>) {
     // The hot sums go in last, or their size would round the small entries after them away.
@@ -145,6 +161,24 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   }
   partials += int64_t{table_number} << shape.window_shift;
   table.fold([&](uint32_t bin, auto cell) { partials[bin] = cell; });
+}
+
+template <class Value>
+__global__ void __launch_bounds__(kMaxBlockThreads, 1)
+    integer_bucket_kernel(const TILEOPS_GRID_CONSTANT PartitionShape shape, Partition partition,
+                          const TILEOPS_GRID_CONSTANT Sums sums) {
+  const auto table_number = static_cast<int>(tileops::block_idx_x());
+  follow_kernel_before();
+  const int bucket = bucket_of(shape, partition, table_number);
+  if (bucket == shape.buckets) return;
+  const Segments segments(shape, partition, bucket, table_number);
+  const uint32_t first_cell = bucket << shape.window_shift;
+  const auto bins = tileops::minimum<uint32_t>(shape.table.window_bins, sums.cells - first_cell);
+  IntegerTable<Value, true> table(shape.table, sums, {0, bins, first_cell, 1});
+  table.prepare(bit_cast<Value>(segments.sample(partition.cells, 0)));
+  add_segments<Value>(shape, partition, segments, bucket, table);
+  tileops::sync_block();
+  table.drain(true);
 }
 
 }  // namespace torch_tileops::gpu::partitioning

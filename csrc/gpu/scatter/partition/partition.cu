@@ -16,6 +16,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   using namespace tileops;
   auto* scratch = reinterpret_cast<std::int32_t*>(dynamic_shared_memory());
   std::int32_t dealt = 0;
+  follow_kernel_before();
   for (int first = 0; first <= buckets; first += block_dim_x()) {
     const int bucket = first + thread_idx_x();
     const uint64_t entries = bucket < buckets ? partition.loads[bucket].entries : 0;
@@ -28,27 +29,57 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   }
 }
 
+int64_t resident_blocks(const PartitionShape& shape, Context& context) {
+  return Launcher(context).limits().processors * kMaxBlockThreads / shape.threads;
+}
+
+Partition allocate_partition(const PartitionShape& shape, Context& context) {
+  const int64_t resident = resident_blocks(shape, context);
+  return {context.allocate<uint32_t>(shape.chunk_length()),
+          context.allocate<std::uint16_t>(shape.chunk_length()),
+          context.allocate<std::uint16_t>(shape.batches * (shape.buckets + 1)),
+          context.allocate<BucketLoad>(shape.buckets + 1),
+          context.allocate<HotSum>(resident * shape.cache.window_bins),
+          context.allocate<double>(resident * shape.cache.spill_sums()),
+          context.allocate<std::int32_t>(shape.buckets + 1)};
+}
+
+// The first pass, for the chunk from `first_step` on.
+template <class Reducer>
+void sort_chunk(Reducer reducer, const Scatter& call, const PartitionShape& shape,
+                int64_t first_step, const Partition& partition, Context& context) {
+  const Launcher launcher(context);
+  launcher.clear(partition.loads, shape.buckets + 1);
+  launcher.run(partition_kernel<Reducer>, std::min(shape.batches, resident_blocks(shape, context)),
+               shape.threads, shape.shared_bytes(), call, shape, reducer, first_step, partition,
+               launcher.errors(call.report_bad_index));
+  launcher.early().run(deal_tables_kernel, 1, kMaxBlockThreads,
+                       kMaxWavesPerBlock * sizeof(std::int32_t), shape.buckets, shape.quota,
+                       partition);
+}
+
+void sum_by_chunks(const Scatter& call, PartitionShape shape, Context& context) {
+  const Sums sums = Sums::allocate(call, context);
+  const Partition partition = allocate_partition(shape, context);
+  const int64_t length = call.layout.length(), chunk = shape.chunk_length();
+  for (int64_t first = 0; first < length; first += chunk) {
+    shape.batches =
+        tileops::div_ceil<int64_t>(std::min(chunk, length - first), shape.batch_length());
+    sort_chunk(Sum<float>{}, call, shape, first, partition, context);
+    Launcher(context).early().run(integer_bucket_kernel<float>, shape.most_tables, kMaxBlockThreads,
+                                  shape.table.shared_bytes, shape, partition, sums);
+  }
+  sums.finish(call, context);
+}
+
 template <class Reducer>
 Partials run_passes(Reducer reducer, const Scatter& call, const PartitionShape& shape,
                     Context& context) {
   const Launcher launcher(context);
-  const int64_t padded = shape.batches * shape.batch_length();
-  const int64_t resident = launcher.limits().processors * kMaxBlockThreads / shape.threads;
-  const Partition partition = {context.allocate<uint32_t>(padded),
-                               context.allocate<std::uint16_t>(padded),
-                               context.allocate<std::uint16_t>(shape.batches * (shape.buckets + 1)),
-                               context.allocate<BucketLoad>(shape.buckets + 1),
-                               context.allocate<HotSum>(resident * shape.cache.window_bins),
-                               context.allocate<double>(resident * shape.cache.spill_sums()),
-                               context.allocate<std::int32_t>(shape.buckets + 1)};
+  const Partition partition = allocate_partition(shape, context);
   auto* partials =
       context.allocate<typename Reducer::Cell>(shape.most_tables << shape.window_shift);
-  launcher.clear(partition.loads, shape.buckets + 1);
-  launcher.run(partition_kernel<Reducer>, std::min(shape.batches, resident), shape.threads,
-               shape.shared_bytes(), call, shape, reducer, partition,
-               launcher.errors(call.report_bad_index));
-  launcher.run(deal_tables_kernel, 1, kMaxBlockThreads, kMaxWavesPerBlock * sizeof(std::int32_t),
-               shape.buckets, shape.quota, partition);
+  sort_chunk(reducer, call, shape, 0, partition, context);
   launch_with_spills(shape.table, shape.most_tables, context,
                      [&](int64_t first, int64_t tables, double* spill_sums) {
                        launcher.run(bucket_kernel<Reducer>, tables, kMaxBlockThreads,
@@ -61,6 +92,7 @@ Partials run_passes(Reducer reducer, const Scatter& call, const PartitionShape& 
 }  // namespace
 
 void reduce_by_partition(const Scatter& call, const PartitionShape& shape, Context& context) {
+  if (shape.has_integer_tables) return sum_by_chunks(call, shape, context);
   const Partials partials = with_reducer(call, [&](auto reducer) {
     using Reducer = decltype(reducer);
     if constexpr (sizeof(typename Reducer::Cell) == 4 &&

@@ -17,13 +17,16 @@ struct PartitionShape {
   int threads;
   int window_shift;
   int buckets;
-  int64_t batches;
+  int64_t batches;  // of a chunk
+  // Integer tables add to sums that last, so the entries can pass in several chunks.
+  bool has_integer_tables;
   int64_t quota;  // A bucket gets a table for each so many of its entries.
   int64_t most_tables;
   TableShape table;  // of a bucket
   TableShape cache;  // of a block's hot bins; unused if it has no bins
 
   TILEOPS_HOST_DEVICE int batch_length() const { return threads * kEntriesPerPartitionThread; }
+  int64_t chunk_length() const { return batches * batch_length(); }
   // With the tag that names each hot bin, and rounded up to 16 bytes.
   TILEOPS_HOST_DEVICE int cache_bytes() const {
     return cache.window_bins == 0 ? 0 : (cache.shared_bytes + 4 * kHotBins + 15) & -16;
@@ -34,6 +37,8 @@ struct PartitionShape {
 };
 
 std::optional<PartitionShape> fit_partition(const Scatter& call, const DeviceLimits& limits);
+std::optional<PartitionShape> fit_integer_partition(const Scatter& call,
+                                                    const DeviceLimits& limits);
 void reduce_by_partition(const Scatter& call, const PartitionShape& shape, Context& context);
 
 }  // namespace torch_tileops::gpu

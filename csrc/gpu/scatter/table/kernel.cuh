@@ -40,6 +40,11 @@ struct Share {
     return column < layout.inner.size.value();
   }
   TILEOPS_DEVICE Point at(int64_t step) const { return {outer, step, column}; }
+  // At random, so that no period in the data hides a part of it.
+  TILEOPS_DEVICE Point sampled() const {
+    const auto length = static_cast<uint32_t>(end - begin);
+    return at(begin + tileops::mul_hi(scrambled(~static_cast<uint32_t>(own_item(0))), length));
+  }
 };
 
 // The steps of a share that can be read in whole, aligned packs.
@@ -58,9 +63,9 @@ TILEOPS_DEVICE PackedSteps packed_steps(const Layout& layout, const TableShape& 
   return {begin, share.end - (share.end - begin) % kPack};
 }
 
-template <class Reader, class Reducer>
+template <class Reader, class Reducer, class Sink>
 TILEOPS_DEVICE void add_share(const Scatter& call, const TableShape& shape, Reducer reducer,
-                              const Share& share, Table<Reducer>& table) {
+                              const Share& share, Sink& table) {
   constexpr int kPack = Reader::kPack;
   constexpr int kDepth = Reader::kFullDepth;
   const PackedSteps packed = packed_steps<kPack>(call.layout, shape, share);
@@ -105,11 +110,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   follow_kernel_before();
   Table<Reducer> table(shape, reducer, share.first_bin, spill_sums);
   table.prepare([&] {
-    // At random, so that no period in the index hides a crowded bin.
-    const auto length = static_cast<uint32_t>(share.end - share.begin);
-    const int64_t step =
-        share.begin + tileops::mul_hi(scrambled(~static_cast<uint32_t>(own_item(0))), length);
-    return share.has_column(layout) ? static_cast<uint32_t>(layout.bin_at(share.at(step)))
+    return share.has_column(layout) ? static_cast<uint32_t>(layout.bin_at(share.sampled()))
                                     : kNoTableBin;
   });
   if (share.has_column(layout)) add_share<Reader>(call, shape, reducer, share, table);

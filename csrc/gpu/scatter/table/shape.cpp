@@ -84,11 +84,11 @@ Reading choose_reading(const Scatter& call) {
 }
 
 // Enough splits to occupy every processor to the end, while each still pays for its table.
-int64_t choose_splits(const Layout& layout, const TableShape& shape, int processors) {
+int64_t choose_splits(const Layout& layout, const TableShape& shape, int64_t table_bins,
+                      int processors) {
   const int64_t jobs = layout.outer.size.value() * shape.bands.value() * shape.windows.value();
   const int64_t entries = layout.length() * shape.band();
-  const int64_t worthwhile =
-      entries / std::max(kEntriesWorthASplit, int64_t{shape.window_bins} * shape.band());
+  const int64_t worthwhile = entries / std::max(kEntriesWorthASplit, table_bins * shape.band());
   const int64_t per_round = processors / jobs;
   const int64_t needed = div_ceil(layout.length(), kMaxEntriesPerNarrowCell);
   const bool one_round_is_full = 8 * per_round * jobs >= 7 * int64_t{processors};
@@ -169,20 +169,12 @@ void add_annexes(TableShape& shape, const Scatter& call, int cell_bytes, int sha
 
 }  // namespace
 
-std::optional<TableShape> fit_table(const Scatter& call, const DeviceLimits& limits,
-                                    Splitting splitting) {
+std::optional<TableShape> deal_to_tables(const Scatter& call, const DeviceLimits& limits,
+                                         std::optional<int64_t> room, Splitting splitting) {
   const Layout& layout = call.layout;
   const int64_t bins = layout.bins.value();
   const int64_t inner = layout.inner.size.value();
-  const int cell_bytes = needs_64_bits(call) ? 8 : 4;
-  const int64_t reserved = int64_t{sizeof(TableFlags)} + limits.shared_bytes / kSpillsPerState + 4;
-  // Without an atomic instruction, crowded bins need annexes. So some of those, and their map, must
-  // fit.
-  const int64_t capacity =
-      combines_natively(call)
-          ? (limits.shared_bytes - reserved) / cell_bytes - kBanks
-          : (limits.shared_bytes - reserved - int64_t{kMinAnnexes + 2} * kBanks * cell_bytes) /
-                (cell_bytes + 1);
+  const int64_t capacity = room.value_or((bins + 1) * kMaxBand);
   if (bins == 0 || bins >= capacity * kMaxWindows ||
       (splitting == Splitting::kWhole && layout.length() > kMaxEntriesPerNarrowCell))
     return std::nullopt;
@@ -205,19 +197,38 @@ std::optional<TableShape> fit_table(const Scatter& call, const DeviceLimits& lim
   shape.window_bins = static_cast<int>(div_ceil(bins, windows));
   shape.windows = Divisor(windows);
   shape.bands = Divisor(div_ceil(inner, band));
+  const int64_t table_bins = room ? shape.window_bins : 0;
   // Small blocks overlap each other's start and end, if there are more than processors.
   const int64_t jobs = layout.outer.size.value() * shape.bands.value() * windows;
-  const bool is_small = std::max(layout.length(), bins) * band <
+  const bool is_small = std::max(layout.length(), room ? bins : 0) * band <
                         (jobs > limits.processors ? kEntriesWorthASplit : kMaxBlockThreads);
   shape.threads = is_small ? kSmallBlockThreads : kMaxBlockThreads;
 
   // A split starts where a wave's loads are aligned, if the walk does.
   const int64_t granule = int64_t{limits.wave_size} * kCountPackBytes / band;
-  const int64_t splits =
-      splitting == Splitting::kWhole ? 1 : choose_splits(layout, shape, limits.processors);
+  const int64_t splits = splitting == Splitting::kWhole
+                             ? 1
+                             : choose_splits(layout, shape, table_bins, limits.processors);
   shape.split_length = div_ceil(div_ceil(layout.length(), splits), granule) * granule;
   shape.splits = Divisor(div_ceil(layout.length(), shape.split_length));
   if (shape.blocks(layout) > kMaxGridThreads / shape.threads) return std::nullopt;
+  return shape;
+}
+
+std::optional<TableShape> fit_table(const Scatter& call, const DeviceLimits& limits,
+                                    Splitting splitting) {
+  const int cell_bytes = needs_64_bits(call) ? 8 : 4;
+  const int64_t reserved = int64_t{sizeof(TableFlags)} + limits.shared_bytes / kSpillsPerState + 4;
+  // Without an atomic instruction, crowded bins need annexes. So some of those, and their map, must
+  // fit.
+  const int64_t capacity =
+      combines_natively(call)
+          ? (limits.shared_bytes - reserved) / cell_bytes - kBanks
+          : (limits.shared_bytes - reserved - int64_t{kMinAnnexes + 2} * kBanks * cell_bytes) /
+                (cell_bytes + 1);
+  auto dealt = deal_to_tables(call, limits, capacity, splitting);
+  if (!dealt) return std::nullopt;
+  TableShape& shape = *dealt;
   add_copies(shape, call, cell_bytes, limits.shared_bytes, /*walks=*/true);
   if (call.needs_fixed_order() && !shape.is_private()) return std::nullopt;
   add_annexes(shape, call, cell_bytes, limits.shared_bytes);

@@ -68,6 +68,10 @@ struct TableFlags {
 // Two ways to get enough blocks: narrow bands that each take the whole walk, or splits of the walk.
 enum class Splitting : std::uint8_t { kWhole, kSplit };
 
+// Only how the blocks divide the call, for tables with `room` for so many cells. With none, one
+// window has all bins.
+std::optional<TableShape> deal_to_tables(const Scatter& call, const DeviceLimits& limits,
+                                         std::optional<int64_t> room, Splitting splitting);
 // Nothing if the bins are too many, or too many for a fixed order.
 std::optional<TableShape> fit_table(const Scatter& call, const DeviceLimits& limits,
                                     Splitting splitting);
