@@ -100,16 +100,24 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.fit", description=__doc__)
     parser.add_argument("times", nargs="+", type=Path, help="files from benchmarks.strategies")
     parser.add_argument("--write", action="store_true", help=f"put the new terms in {TERMS.name}")
+    parser.add_argument("--only", default="", help="fit only the terms whose names match this")
     arguments = parser.parse_args()
     machines = [Measurements(path) for path in arguments.times]
-    before = np.array([float(value) for _, value in _TERM.findall(TERMS.read_text())])
+    names, numbers = zip(*_TERM.findall(TERMS.read_text()), strict=True)
+    before = np.array(numbers, dtype=np.float64)
+    free = [number for number, name in enumerate(names) if re.search(arguments.only, name)]
+
+    def moved(logarithms: Array) -> Array:
+        terms = before.copy()
+        terms[free] *= np.exp(logarithms)
+        return terms
 
     def errors(logarithms: Array) -> Array:
-        terms = before * np.exp(logarithms)
+        terms = moved(logarithms)
         return np.concatenate([*(each.errors(terms) for each in machines), _INERTIA * logarithms])
 
-    fitted = least_squares(errors, np.zeros_like(before), loss="soft_l1", f_scale=0.2, max_nfev=40)
-    after = np.array([float(f"{term:.3g}") for term in before * np.exp(fitted.x)])
+    fitted = least_squares(errors, np.zeros(len(free)), loss="soft_l1", f_scale=0.2, max_nfev=40)
+    after = np.array([float(f"{term:.3g}") for term in moved(fitted.x)])
     for machine in machines:
         print(f"{machine.name}\n  Before: {machine.judge(before)}\n  After: {machine.judge(after)}")
     if arguments.write:

@@ -50,7 +50,7 @@ CASES = {
     "cached_buckets": Case("cpu/table", "partition", (270_001,), (270_001,), 0, 70_000),
     "many_buckets": Case("cpu/windows", "partition", (40_001,), (40_001,), 0, 9_000_001),
     "integers": Case("cpu/table", "integer/table", (90_001,), (90_001,), 0, 5000),
-    "integer_features": Case("cpu/table", "integer/table", (3001, 1, 2), (3001, 13, 1), 0, 90),
+    "integer_features": Case("cpu/table", "integer/features", (3001, 1, 2), (3001, 13, 1), 0, 90),
     "integer_buckets": Case("cpu/windows", "integer/partition", (80_001,), (80_001,), 0, 150_000),
     "points": Case("cpu/copies", "vector", (2, 9001, 3), (2, 9001), 1, 100),
     "packed_points": Case("cpu/rows", "vector/direct", (50_001, 8), (50_001,), 0, 7),

@@ -51,12 +51,17 @@ TILEOPS_HOST_DEVICE tileops::Tile<Term, 2> terms_of(double value) {
            {position + kLowerBits, static_cast<std::int32_t>(significand >> kLowerBits) * sign}}};
 }
 
+template <class Integer>
+TILEOPS_HOST_DEVICE Integer negative_if_it_wraps(Integer old, Integer amount) {
+  using Bits = std::make_unsigned_t<Integer>;
+  const auto sum = static_cast<Integer>(static_cast<Bits>(old) + static_cast<Bits>(amount));
+  return (old ^ sum) & (amount ^ sum);
+}
+
 // 1 or -1 if old + amount wraps around, and else 0.
 template <class Integer>
 TILEOPS_HOST_DEVICE int carry_of(Integer old, Integer amount) {
-  using Bits = std::make_unsigned_t<Integer>;
-  const auto sum = static_cast<Integer>(static_cast<Bits>(old) + static_cast<Bits>(amount));
-  return ((old ^ sum) & (amount ^ sum)) >= 0 ? 0 : amount < 0 ? -1 : 1;
+  return negative_if_it_wraps(old, amount) >= 0 ? 0 : amount < 0 ? -1 : 1;
 }
 
 template <class Value>
@@ -93,10 +98,14 @@ class Limbs : public FixedPoint<Value> {
     for (int limb = 0; limb < Format::kLimbs; ++limb) at(limb) = 0;
   }
 
-  TILEOPS_HOST_DEVICE bool are_clear() const {
-    int64_t all = 0;
-    for (int limb = 0; limb < Format::kLimbs; ++limb) all |= at(limb);
-    return all == 0;
+  // From the first that is not 0 to the last. A GPU has many of these loads in flight.
+  TILEOPS_HOST_DEVICE RangeOf<int> in_use() const {
+    RangeOf<int> used = {};
+    TILEOPS_UNROLL
+    for (int limb = 0; limb < Format::kLimbs; ++limb) {
+      if (at(limb) != 0) used = {used.end == 0 ? limb : used.begin, limb + 1};
+    }
+    return used;
   }
 
   TILEOPS_HOST_DEVICE void add(Addend addend) const {
@@ -106,6 +115,11 @@ class Limbs : public FixedPoint<Value> {
       at(addend.limb) = static_cast<int64_t>(static_cast<uint64_t>(old) + addend.amount);
       addend.amount = carry_of(old, addend.amount);
     }
+  }
+
+  TILEOPS_HOST_DEVICE void add(float value) const {
+    static_assert(std::is_same_v<Value, float>);
+    add(Format::addend_of(value, terms_of(value)[0]));
   }
 
   // `value` is a sum of numbers of type Value.
@@ -134,14 +148,17 @@ class Limbs : public FixedPoint<Value> {
     if (at(Format::kNans) != 0) return {std::numeric_limits<double>::quiet_NaN(), 0};
     if (unbounded != 0) return {unbounded, 0};
 
-    const int sign = for_each_digit(1, [](int /*limb*/, uint32_t /*digit*/) {}) < 0 ? -1 : 1;
+    // A limb has two digits.
+    RangeOf<int> used = in_use();
+    used.end = tileops::minimum(used.end + 1, int{Format::kDigits});
+    const int sign = for_each_digit(used, 1, [](int /*limb*/, uint32_t /*digit*/) {}) < 0 ? -1 : 1;
     struct Front {
       int limb;
       uint32_t digit;
       uint64_t next_two;
       bool has_more;
     } seen = {}, top = {};
-    for_each_digit(sign, [&](int limb, uint32_t digit) {
+    for_each_digit(used, sign, [&](int limb, uint32_t digit) {
       seen = {limb, digit, uint64_t{seen.digit} << 32 | seen.next_two >> 32,
               seen.has_more || static_cast<uint32_t>(seen.next_two) != 0};
       if (digit != 0) top = seen;
@@ -163,10 +180,10 @@ class Limbs : public FixedPoint<Value> {
 
   // Goes up through the 32-bit digits of `sign` times the sum. Returns -1 if that is negative.
   template <class Visit>
-  TILEOPS_HOST_DEVICE int64_t for_each_digit(int sign, Visit visit) const {
+  TILEOPS_HOST_DEVICE int64_t for_each_digit(RangeOf<int> used, int sign, Visit visit) const {
     int64_t carry = 0;
     TILEOPS_NO_UNROLL
-    for (int limb = 0; limb < Format::kDigits; ++limb) {
+    for (int limb = used.begin; limb < used.end; ++limb) {
       const int64_t sum = carry + sign * int64_t{static_cast<uint32_t>(at(limb))};
       carry = (sum >> 32) + sign * (at(limb) >> 32);
       visit(limb, static_cast<uint32_t>(sum));

@@ -27,7 +27,8 @@ TILEOPS_HOST_DEVICE void finish_limbs(const Scatter& call, int64_t cell, Limbs<V
   const bool has_counts = call.counts != nullptr, has_own = call.initial == Initial::kOperand;
   const int64_t count =
       has_counts ? call.counts[layout.column_offset(kCounts, column) + bin * call.count_stride] : 0;
-  if (call.initial != Initial::kNothing && (has_counts ? count == 0 : limbs.are_clear())) return;
+  if (call.initial != Initial::kNothing && (has_counts ? count == 0 : limbs.in_use().size() == 0))
+    return;
   if (has_own) limbs.add(as_term(call.target.load<double>(offset), call.reduce));
   ExactResult(limbs.total(), call.reduce, count + has_own).store(call.target, offset);
 }
@@ -47,7 +48,8 @@ struct ExactSum {
   bool has_limbs;
   Limbs<Value> limbs;
 
-  TILEOPS_HOST_DEVICE void add_to_limbs(double value) {
+  template <class Float>
+  TILEOPS_HOST_DEVICE void add_to_limbs(Float value) {
     use_limbs();
     limbs.add(value);
   }

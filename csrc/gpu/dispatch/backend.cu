@@ -35,7 +35,9 @@ class GpuBackend final : public Backend {
           return {"integer/partition"};
         }
         reduce_in_integers(call, choice.integer, context);
-        return {choice.integer.has_tables() ? "integer/table" : "integer/global"};
+        return {choice.integer.reads_features ? "integer/features"
+                : choice.integer.has_tables() ? "integer/table"
+                                              : "integer/global"};
       case Strategy::kVector:
         reduce_by_vector_atomics(call, choice.vector, context);
         return {choice.vector.is_direct ? "vector/direct" : "vector"};

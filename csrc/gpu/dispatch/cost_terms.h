@@ -14,8 +14,9 @@ struct CostTerms {
   double colliding_entry = 77.2;  // more, if floats have fewer slots than a wave has lanes
   double table_cell = 442;
   double integer_start = 5000;  // of one block
-  double integer_entry = 280;   // of one thread, like the next two
+  double integer_entry = 280;   // of one thread, like the next three
   double packed_integer = 230;
+  double integer_features = 500;
   double integer_cell = 900;
   double sums_start = 4000;
   double chunk_start = 15000;

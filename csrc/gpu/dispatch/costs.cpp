@@ -62,8 +62,10 @@ Cost Costs::of(const TableShape& shape) const {
 Cost Costs::of(const IntegerShape& shape) const {
   const TableShape& blocks = shape.blocks;
   const double terms = has_float64_terms(call_) ? 2 : 1;
-  const double entry =
-      terms * (blocks.reading == Reading::kStrided ? terms_.integer_entry : terms_.packed_integer);
+  const double entry = shape.reads_features
+                           ? terms_.integer_features
+                           : terms * (blocks.reading == Reading::kStrided ? terms_.integer_entry
+                                                                          : terms_.packed_integer);
   const double cells = shape.has_tables() ? terms * blocks.window_bins * blocks.band() : 0;
   const double reading =
       of_blocks(blocks, terms_.integer_start, entry, cells * terms_.integer_cell);
@@ -168,7 +170,9 @@ double Costs::of_blocks(const TableShape& shape, double start, double entry, dou
   const double block = start + (entries * entry + cells) / shape.threads;
   const bool is_cut = layout_.inner.size.value() > shape.band();
   const double waste = is_cut ? std::max(1.0, terms_.shortest_read / (shape.band() * width_)) : 1;
-  const double memory = real(shape.windows.value()) * entries_ * width_ * waste * byte_;
+  const double read =
+      std::min(entries_, entries * real(shape.blocks(layout_)) / real(shape.windows.value()));
+  const double memory = real(shape.windows.value()) * read * width_ * waste * byte_;
   return terms_.kernel_start + std::max(real(rounds) * block, memory);
 }
 

@@ -12,6 +12,9 @@ namespace {
 constexpr double kCall = 7000;
 constexpr double kLaunch = 5000;  // with an allocation
 
+// A partition in chunks may take this many times as long, since its workspace is bounded.
+constexpr double kWorthOfLessMemory = 1.15;
+
 // The host and the GPU work side by side. The faster of them still counts a little, since the
 // program has other work for it.
 double in_eager_mode(Cost cost) {
@@ -86,7 +89,11 @@ Choice choose(const Scatter& call, const DeviceLimits& limits, std::optional<Str
   if (!ignores_host && lowest <= in_eager_mode({2, 0})) return choice;
   offer_shape(Strategy::kTable, fit_table(call, limits, Splitting::kSplit), choice.table);
   if (call.needs_fixed_order()) return offer_integers();
-  offer_shape(Strategy::kPartition, fit_partition(call, limits), choice.partition);
+  const auto whole = fit_partition(call, limits), chunked = fit_integer_partition(call, limits);
+  const bool prefers_chunks =
+      !forced && whole && chunked && chunked->batches < whole->batches &&
+      costs.of(*chunked).nanoseconds < kWorthOfLessMemory * costs.of(*whole).nanoseconds;
+  if (!prefers_chunks) offer_shape(Strategy::kPartition, whole, choice.partition);
   offer_shape(Strategy::kVector, fit_vector(call), choice.vector);
   return offer_integers();
 }

@@ -14,6 +14,8 @@ struct SplitCell {
   uint32_t* lower;
   std::int32_t* upper;
 
+  TILEOPS_DEVICE void clear() const { *lower = *upper = 0; }
+
   // Returns what is left for the upper word.
   TILEOPS_DEVICE std::int32_t add_lower(int64_t amount) const {
     const uint32_t old = tileops::atomic_add(lower, static_cast<uint32_t>(amount),

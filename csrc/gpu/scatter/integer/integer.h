@@ -15,13 +15,31 @@ inline constexpr int kCachedLimbs = 512;
 inline constexpr int kIntegerHeaderBytes = kCachedLimbs * 12 + 32;
 inline constexpr int kIntegerCellBytes = 8;
 
+inline constexpr int kFeaturesOfAThread = 4;
+
+// For a layout whose first inner axis is that of the features.
+TILEOPS_HOST_DEVICE int columns_of_a_feature(const Layout& layout) {
+  return static_cast<int>(
+      layout.axes[layout.inner.begin].size.divide(layout.inner.size.value()).quotient);
+}
+
 struct IntegerShape {
   // How the blocks divide the call. Its `slots` is the most that would pay, and its `cells` what
   // a table has room for. That is 0 if the bins are too many for a table.
   TableShape blocks;
+  bool reads_features = false;  // Then `blocks` has the bins and columns of FeatureReader.
 
   bool has_tables() const { return blocks.cells > 0; }
 };
+
+// The cells from one bin's sums in global memory to the next. An atomic on a row of three then
+// stays within one sector.
+TILEOPS_HOST_DEVICE int64_t padded_row(const Layout& layout) {
+  return layout.inner.size.value() == 3 ? 4 : layout.inner.size.value();
+}
+inline int64_t padded_cells(const Layout& layout) {
+  return layout.outer.size.value() * layout.bins.value() * padded_row(layout);
+}
 
 // Whether the sums in global memory are limbs. A float64 each does for any order.
 inline bool keeps_limbs(const Scatter& call) { return call.is_deterministic; }

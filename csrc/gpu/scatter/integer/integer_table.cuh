@@ -1,11 +1,12 @@
 // A block's bins in shared memory, as 64-bit integers.
 //
-// A cell takes the terms of one range of 32 positions. From a sample of its values, a block chooses
-// as many ranges as they need, and spends the rest of its room on slots, which keep threads apart.
-// Terms outside those ranges, and the carry of a cell that wraps around, go to the cache.
+// From a sample of its values, a block chooses how many ranges each bin needs a cell for. It spends
+// the rest of its room on slots, which keep threads apart. Terms outside those ranges, and the
+// carry of a cell that wraps around, go to the cache.
 #pragma once
 
 #include "gpu/scatter/integer/cache.cuh"
+#include "gpu/scatter/integer/ranges.cuh"
 
 namespace torch_tileops::gpu {
 
@@ -13,11 +14,13 @@ namespace torch_tileops::gpu {
 struct BlockBins {
   uint32_t first, count;
   uint32_t first_cell;  // that of bin `first`, in the thread's column
-  uint32_t cell_stride;
+  uint32_t bin_stride;
+  uint32_t feature_stride = 0;
 };
 
-// Without `kHasCells`, all terms go to the cache.
-template <class Value, bool kHasCells>
+// Without `kHasCells`, all terms go to the cache. With several `kFeatures`, bins are numbered
+// [bin, feature]; see FeatureReader.
+template <class Value, bool kHasCells, int kFeatures = 1>
 class IntegerTable {
  public:
   TILEOPS_DEVICE IntegerTable(const TableShape& shape, const Sums& sums, BlockBins bins)
@@ -25,34 +28,41 @@ class IntegerTable {
 
   // The whole block calls this first, each thread with one of the block's values or 0.
   TILEOPS_DEVICE void prepare(Value sample) {
+    using namespace tileops;
     for_each_in_block(kIntegerHeaderBytes / 4, [&](int word) { words()[word] = 0; });
-    tileops::sync_block();
+    sync_block();
     if constexpr (kHasCells) {
-      choose_ranges(sample);
-      for_each_in_block(static_cast<int>(ranges() * range_bytes_ / 4), [&](int number) {
-        *cell_in(4 * number).lower = *cell_in(4 * number).upper = 0;
-      });
-      if (tileops::thread_idx_x() < kBanks) *cell_in(idle()).lower = *cell_in(idle()).upper = 0;
-      tileops::sync_block();
+      auto* sampled = reinterpret_cast<SampledTerms*>(words() + LimbCache<Value>::kWords);
+      ranges_ = {SampledTerms::of_block(sample, sampled),
+                 shape_.cells / (shape_.window_bins << shape_.band_shift)};
+      const auto cells_of_slot = static_cast<int>(ranges_.count() * shape_.window_bins);
+      int slots = shape_.slots;
+      while (cells_of_slot * slots > shape_.cells) slots /= 2;
+      bin_bytes_ = 4 * slots;
+      range_bytes_ = shape_.window_bins * bin_bytes_;
+      slot_address_ = 4 * (thread_idx_x() & (slots - 1));
+      for_each_in_block(cells_of_slot * slots, [&](int number) { cell_in(4 * number).clear(); });
+      if (thread_idx_x() < kBanks) cell_in(idle()).clear();
+      sync_block();
     }
   }
 
   template <int kCount>
   TILEOPS_DEVICE void add(const uint32_t (&bins)[kCount], const Value (&values)[kCount]) {
     constexpr int kAtOnce = tileops::minimum(kCount, 4 / kTerms);
-    for (const uint32_t bin : bins) highest_bin_ = tileops::maximum(highest_bin_, bin);
+    for (const uint32_t bin : bins) highest_bin_ = tileops::maximum<Bin>(highest_bin_, bin);
     const tileops::vendor::ActiveLanes lanes;
     TILEOPS_UNROLL
     for (int first = 0; first < kCount; first += kAtOnce) {
       const auto entries = Tile<Entry, kAtOnce * kTerms>::generate([&](int i) {
-        const Value value = values[first + i % kAtOnce];
-        return Entry{bins[first + i % kAtOnce] - bins_.first, value, terms_of(value)[i / kAtOnce]};
+        const int own = first + i % kAtOnce;
+        return Entry{bins[own] - bins_.first, values[own], i / kAtOnce};
       });
       if constexpr (kHasCells) {
         add_to_cells(lanes, entries);
       } else {
-        cache().add(tileops::map([&](const Entry& entry) { return cell_of(entry); }, entries),
-                    tileops::map([&](const Entry& entry) { return addend_of(entry); }, entries));
+        cache().add(tileops::map([&](Entry entry) { return cell_of(entry.local_bin); }, entries),
+                    tileops::map([&](Entry entry) { return addend_of(entry); }, entries));
       }
       lanes.rejoin();  // or nvcc lets the lanes stay diverged after an atomic's loop
     }
@@ -60,16 +70,15 @@ class IntegerTable {
 
   // The whole block calls this after adding. Tells whether any thread met a bin of `bins` or more.
   TILEOPS_DEVICE bool close(uint32_t bins) const {
-    return count_in_block(highest_bin_ >= bins) > 0;
+    return count_in_block(static_cast<uint32_t>(highest_bin_) >= bins) > 0;
   }
 
-  // The whole block calls this last. Only threads that have a column may `flush_cells`.
-  TILEOPS_DEVICE void drain(bool flushes_cells) const {
+  // The whole block calls this last.
+  TILEOPS_DEVICE void drain() const {
     cache().drain();
-    if (!kHasCells || !flushes_cells) return;
     const uint32_t column = tileops::thread_idx_x() & (shape_.band() - 1);
     const uint32_t copies = bin_bytes_ / 4 >> shape_.band_shift;
-    for (uint32_t range = 0; range < ranges(); ++range) {
+    for (uint32_t range = 0; kHasCells && range < ranges_.count(); ++range) {
       TILEOPS_NO_UNROLL
       for (uint32_t bin = tileops::thread_idx_x() >> shape_.band_shift; bin < bins_.count;
            bin += shape_.threads >> shape_.band_shift) {
@@ -82,26 +91,22 @@ class IntegerTable {
           lower += *cell.lower;
           upper += *cell.upper;
         }
-        sums_.add_wide<Value>(bins_.first_cell + bin * bins_.cell_stride,
-                              static_cast<int>(lowest_ + range * kLimbStep), upper + (lower >> 32),
+        // A column that does not exist has only zeros, which go nowhere.
+        sums_.add_wide<Value>(cell_of(bin), ranges_.position_of(range), upper + (lower >> 32),
                               static_cast<uint32_t>(lower));
       }
     }
   }
 
  private:
-  using Format = FixedPoint<Value>;
-  static constexpr int kTerms = Format::kTerms;
+  static constexpr int kTerms = FixedPoint<Value>::kTerms;
+  // A feature that does not exist has a negative bin, which is no bad index.
+  using Bin = std::conditional_t<kFeatures == 1, uint32_t, std::int32_t>;
 
   struct Entry {
     uint32_t local_bin;
     Value value;
-    Term term;  // one of its terms
-  };
-
-  // Of the terms in the block's sample. All begin as 0.
-  struct Sampled {
-    uint32_t count, sum_of_positions, highest, complement_of_lowest;
+    int term;  // which one of that value
   };
 
   TILEOPS_DEVICE static uint32_t* words() {
@@ -110,74 +115,24 @@ class IntegerTable {
   TILEOPS_DEVICE LimbCache<Value> cache() const { return {words(), sums_}; }
   // An address counts bytes. Cells are numbered [range, bin, slot].
   TILEOPS_DEVICE SplitCell cell_in(uint32_t address) const {
-    unsigned char* lower = tileops::dynamic_shared_memory() + kIntegerHeaderBytes + address;
-    return {reinterpret_cast<uint32_t*>(lower),
-            reinterpret_cast<std::int32_t*>(lower + 4 * (shape_.cells + kBanks))};
+    unsigned char* lowers = tileops::dynamic_shared_memory() + kIntegerHeaderBytes;
+    unsigned char* uppers = lowers + 4 * (shape_.cells + kBanks);
+    return {reinterpret_cast<uint32_t*>(lowers + address),
+            reinterpret_cast<std::int32_t*>(uppers + address)};
   }
   // What has no cell is added to one that nobody reads, which needs no branch.
   TILEOPS_DEVICE uint32_t idle() const {
     return 4 * (shape_.cells + tileops::thread_idx_x() % kBanks);
   }
-  TILEOPS_DEVICE uint32_t ranges() const { return (positions_ + kLimbStep - 1) >> kLimbShift; }
 
-  TILEOPS_DEVICE bool is_wanted(const Entry& entry) const {
-    return (entry.local_bin < bins_.count) & (entry.term.significand != 0);
+  TILEOPS_DEVICE uint32_t cell_of(uint32_t local_bin) const {
+    return bins_.first_cell + local_bin / kFeatures * bins_.bin_stride +
+           local_bin % kFeatures * bins_.feature_stride;
   }
-  TILEOPS_DEVICE uint32_t cell_of(const Entry& entry) const {
-    return bins_.first_cell + entry.local_bin * bins_.cell_stride;
-  }
-  TILEOPS_DEVICE Addend addend_of(const Entry& entry) const {
-    return is_wanted(entry) ? Format::addend_of(entry.value, entry.term) : Addend{};
-  }
-
-  TILEOPS_DEVICE Sampled survey(Value sample) const {
-    using namespace tileops;
-    const auto terms = terms_of(sample);
-    const uint32_t lowest = terms[0].position, highest = terms[kTerms - 1].position;
-    const bool counts = sample != 0 && std::isfinite(sample);
-    const Sampled of_wave =
-        wave_reduce(counts ? Sampled{1, (lowest + highest) / 2, highest, ~lowest} : Sampled{},
-                    [](Sampled a, Sampled b) {
-                      return Sampled{a.count + b.count, a.sum_of_positions + b.sum_of_positions,
-                                     maximum(a.highest, b.highest),
-                                     maximum(a.complement_of_lowest, b.complement_of_lowest)};
-                    });
-    auto* all = reinterpret_cast<Sampled*>(words() + LimbCache<Value>::kWords);
-    if (lane_id() == 0) {
-      constexpr MemoryOrder kRelaxed = MemoryOrder::kRelaxed;
-      constexpr MemoryScope kBlock = MemoryScope::kBlock;
-      atomic_add(&all->count, of_wave.count, kRelaxed, kBlock);
-      atomic_add(&all->sum_of_positions, of_wave.sum_of_positions, kRelaxed, kBlock);
-      atomic_max(&all->highest, of_wave.highest, kRelaxed, kBlock);
-      atomic_max(&all->complement_of_lowest, of_wave.complement_of_lowest, kRelaxed, kBlock);
-    }
-    sync_block();
-    const auto of_one = terms_of(Value{1});
-    const uint32_t low = of_one[0].position, high = of_one[kTerms - 1].position;
-    return wave_read_first_lane(all->count > 0 ? *all : Sampled{1, low, high, ~low});
-  }
-
-  TILEOPS_DEVICE void choose_ranges(Value sample) {
-    using namespace tileops;
-    constexpr int kMargin = 8;  // for the values that the sample has missed
-    const Sampled sampled = survey(sample);
-    const int above = static_cast<int>(sampled.highest) + 1;
-    const int span = above - static_cast<int>(~sampled.complement_of_lowest);
-    const int copy = shape_.window_bins << shape_.band_shift;
-    const int ranges = minimum(div_ceil(span + kMargin, kLimbStep), shape_.cells / copy);
-    const int positions = ranges * kLimbStep;
-    // Small values are commoner than large ones. If not all fit, the mean tells the bulk from a
-    // few outliers.
-    const int mean = static_cast<int>(sampled.sum_of_positions / sampled.count);
-    const int top =
-        span <= positions ? above + (positions - span) / 3 : minimum(above, mean + positions / 2);
-    lowest_ = maximum(minimum(top, Format::kFinitePositions) - positions, 0);
-    positions_ = minimum<uint32_t>(positions, Format::kFinitePositions - lowest_);
-    int slots = shape_.slots;
-    while (ranges * shape_.window_bins * slots > shape_.cells) slots /= 2;
-    bin_bytes_ = 4 * slots;
-    range_bytes_ = shape_.window_bins * bin_bytes_;
-    slot_address_ = 4 * (thread_idx_x() & (slots - 1));
+  TILEOPS_DEVICE Addend addend_of(Entry entry) const {
+    if (entry.local_bin >= bins_.count) return {};
+    const auto terms = terms_of(entry.value);
+    return FixedPoint<Value>::addend_of(entry.value, pick<kTerms>(entry.term, terms.elements));
   }
 
   template <int kCount>
@@ -185,37 +140,27 @@ class IntegerTable {
                                    const Tile<Entry, kCount>& entries) const {
     Tile<uint32_t, kCount> addresses;
     Tile<int64_t, kCount> amounts;
-    bool is_unusual = false;
+    bool lacks_a_range = false;
     TILEOPS_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      const uint32_t position = entries[i].term.position - lowest_;
-      const uint32_t address = (position >> kLimbShift) * range_bytes_ +
-                               entries[i].local_bin * bin_bytes_ + slot_address_;
-      const bool has_cell = position < positions_;
-      is_unusual |= is_wanted(entries[i]) & !has_cell;
-      addresses[i] = (is_wanted(entries[i]) & has_cell) ? address : idle();
-      amounts[i] = shifted_left(entries[i].term.significand, position & (kLimbStep - 1));
+      const RangedTerm term = ranges_.find(entries[i].value, entries[i].term);
+      const bool is_own = entries[i].local_bin < bins_.count;
+      lacks_a_range |= !term.has_range & !term.is_zero;
+      addresses[i] = (is_own & term.has_range) ? term.range * range_bytes_ + slot_address_ +
+                                                     entries[i].local_bin * bin_bytes_
+                                               : idle();
+      amounts[i] = term.amount;
     }
-    // Lanes that share a slot take turns, so streaks are merged first.
-    constexpr int kLast = kCount / kTerms - 1;
-    if (kLast > 0 && bin_bytes_ < 4 * kBanks &&
-        lanes.any((addresses[0] == addresses[kLast]) & (addresses[0] == addresses[kLast > 0]) &
-                  (addresses[0] != idle()))) {
-      TILEOPS_UNROLL
-      for (int i = 0; i + 1 < kCount; ++i) {
-        if (addresses[i] != addresses[i + 1]) continue;
-        amounts[i + 1] += amounts[i];
-        addresses[i] = idle();
-      }
-    }
+    if constexpr (kFeatures == 1 && kCount > kTerms) merge_streaks(lanes, addresses, amounts);
     using Words = Tile<std::int32_t, kCount>;
     const auto uppers =
         Words::generate([&](int i) { return cell_in(addresses[i]).add_lower(amounts[i]); });
     const auto olds =
         Words::generate([&](int i) { return cell_in(addresses[i]).add_upper(uppers[i]); });
+    std::int32_t wraps = 0;
     TILEOPS_UNROLL
-    for (int i = 0; i < kCount; ++i) is_unusual |= carry_of(olds[i], uppers[i]) != 0;
-    if (!is_unusual) return;
+    for (int i = 0; i < kCount; ++i) wraps |= negative_if_it_wraps(olds[i], uppers[i]);
+    if (!lacks_a_range & (wraps >= 0)) return;
     TILEOPS_NO_UNROLL
     for (int i = 0; i < kCount; ++i) {
       const bool had_cell = pick<kCount>(i, addresses.elements) != idle();
@@ -224,20 +169,38 @@ class IntegerTable {
     }
   }
 
-  // Sends a term that has no cell to the cache, or else the carry that it has caused.
-  TILEOPS_DEVICE void add_rest(const Entry& entry, int carry) const {
-    const uint32_t position = entry.term.position - lowest_;
-    const Term carried = {static_cast<int>(lowest_ + (position >> kLimbShift << kLimbShift)) + 64, carry};
-    cache().add(Tile<uint32_t, 1>{cell_of(entry)},
-                Tile<Addend, 1>{position < positions_ ? carried.addend() : addend_of(entry)});
+  // Lanes that share a slot take turns, so a streak goes as one amount, that of its last entry.
+  template <int kCount>
+  TILEOPS_DEVICE void merge_streaks(const tileops::vendor::ActiveLanes& lanes,
+                                    Tile<uint32_t, kCount>& addresses,
+                                    Tile<int64_t, kCount>& amounts) const {
+    if (bin_bytes_ >= 4 * kBanks) return;
+    const uint32_t first = addresses[0];
+    if (!lanes.any((first == addresses[1]) & (first == addresses[kCount / kTerms - 1]) &
+                   (first != idle())))
+      return;
+    TILEOPS_UNROLL
+    for (int i = 0; i + 1 < kCount; ++i) {
+      if (addresses[i] != addresses[i + 1]) continue;
+      amounts[i + 1] += amounts[i];
+      addresses[i] = idle();
+    }
+  }
+
+  // Sends a term that has no range to the cache, or else the carry that it has caused.
+  TILEOPS_DEVICE void add_rest(Entry entry, int carry) const {
+    const RangedTerm term = ranges_.find(entry.value, entry.term);
+    const Term carried = {ranges_.position_of(term.range + 2), carry};
+    cache().add(Tile<uint32_t, 1>{cell_of(entry.local_bin)},
+                Tile<Addend, 1>{term.has_range ? carried.addend() : addend_of(entry)});
   }
 
   const TableShape& shape_;
   const Sums& sums_;
   BlockBins bins_;
-  uint32_t lowest_ = 0, positions_ = 0;  // that have cells
+  Ranges<Value> ranges_;
   uint32_t range_bytes_ = 0, bin_bytes_ = 0, slot_address_ = 0;
-  uint32_t highest_bin_ = 0;
+  Bin highest_bin_ = 0;
 };
 
 }  // namespace torch_tileops::gpu

@@ -54,13 +54,13 @@ struct Sums {
     for (const Addend& addend : addends.elements) add<Value>(cell, addend);
   }
 
- private:
-  using Format = FixedPoint<float>;
-
   TILEOPS_DEVICE void add_plain(uint32_t cell, double value) const {
     tileops::vendor::fetch<tileops::AtomicOp::kAdd>(plain + cell, value, MemoryOrder::kRelaxed,
                                                     MemoryScope::kDevice);
   }
+
+ private:
+  using Format = FixedPoint<float>;
 
   TILEOPS_DEVICE static double unit_of(int position) {
     constexpr int kBias = 1023;

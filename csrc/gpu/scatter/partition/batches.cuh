@@ -91,64 +91,82 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   auto* cells = reinterpret_cast<uint32_t*>(dynamic_shared_memory() + shape.cache_bytes());
   auto* bins = reinterpret_cast<std::uint16_t*>(cells + length);
   auto* cursors = reinterpret_cast<uint32_t*>(bins + length);
-  uint32_t* entries = cursors + shape.buckets + 1;
-  uint32_t* segments = entries + shape.buckets + 1;
-  uint32_t* scratch = segments + shape.buckets + 1;
+  uint32_t* entries = cursors + shape.buckets + 1 + kBanks;
+  uint32_t* scratch = entries + shape.buckets + 1;
   uint32_t& met_bad_index = scratch[kMaxWavesPerBlock];
   const auto size = static_cast<uint32_t>(layout.bins.value());
-  const int share = div_ceil(shape.buckets + 1, shape.threads);
-  const int own_begin = thread_idx_x() * share;
-  const int own_end = minimum(own_begin + share, shape.buckets + 1);
-  for (int bucket = own_begin; bucket < own_end; ++bucket) {
-    cursors[bucket] = entries[bucket] = segments[bucket] = 0;
-  }
+  const auto for_own_buckets = [&](auto visit) {
+    const int begin = thread_idx_x() * shape.buckets_of_a_thread;
+    const int end = minimum(begin + shape.buckets_of_a_thread, shape.buckets + 1);
+    TILEOPS_NO_UNROLL
+    for (int bucket = begin; bucket < end; ++bucket) visit(bucket);
+  };
+  for_own_buckets([&](int bucket) { cursors[bucket] = entries[bucket] = 0; });
+  // Entries with no bucket draw from spare cursors, which begin beyond the batch. That needs no
+  // branch. A bad index in the last bucket is dropped by its table.
+  const uint32_t spare = shape.buckets + 1 + thread_idx_x() % kBanks;
+  const auto cursor_of = [&](uint32_t bin) {
+    return cursors + minimum(bin >> shape.window_shift, spare);
+  };
   if (thread_idx_x() == 0) met_bad_index = 0;
   constexpr bool kSumsFloats = std::is_same_v<Reducer, HotBins::Reducer>;
   const HotBins hot_bins(shape.cache, out.hot_spill_sums);
   bool has_hot_bins = false;
 
+  follow_kernel_before();
   for (uint32_t batch = block_idx_x(); batch < shape.batches; batch += grid_dim_x()) {
     const int64_t in_chunk = int64_t{batch} * length, first = first_step + in_chunk;
     HeldEntries<Reducer> held = {};
     held.read(call, shape, reducer, first);
+    if (thread_idx_x() < kBanks) cursors[spare] = length;
     sync_block();
     uint32_t highest = 0;
     for (const uint32_t bin : held.bins) highest = maximum(highest, bin);
     if (highest >= size) atomic_max(&met_bad_index, 1U, kRelaxed, MemoryScope::kBlock);
     if constexpr (kSumsFloats) {
-      if (!call.is_deterministic) held.merge_streaks();
-      if (shape.cache.window_bins > 0 && batch == block_idx_x())
-        has_hot_bins = hot_bins.choose(held.bins, size, cells);
+      if (shape.may_add_floats) held.merge_streaks();
+      if (shape.cache.window_bins > 0 && batch == block_idx_x()) {
+        uint32_t* kept = out.hot_tags + batch * kHotBins;
+        has_hot_bins =
+            first_step == 0 ? hot_bins.choose(held.bins, size, cells, kept) : hot_bins.recall(kept);
+      }
       if (has_hot_bins) hot_bins.absorb(held.bins, held.cells);
     }
-    for (const uint32_t bin : held.bins) {
-      if (bin < size)
-        atomic_add(cursors + (bin >> shape.window_shift), 1U, kRelaxed, MemoryScope::kBlock);
+    uint32_t ranks[kEntries / 2];  // within the bucket, two to a register
+    TILEOPS_UNROLL
+    for (int i = 0; i < kEntries; i += 2) {
+      const auto draw = [&](uint32_t bin) {
+        return atomic_add(cursor_of(bin), 1U, kRelaxed, MemoryScope::kBlock);
+      };
+      ranks[i / 2] = (draw(held.bins[i]) & 0xffff) | draw(held.bins[i + 1]) << 16;
     }
     sync_block();
 
     uint32_t own = 0;
-    for (int bucket = own_begin; bucket < own_end; ++bucket) own += cursors[bucket];
+    for_own_buckets([&](int bucket) { own += cursors[bucket]; });
     const auto scanned = block_scan(
         own, [](uint32_t a, uint32_t b) { return a + b; }, 0U, scratch);
     uint32_t start = scanned.before;
-    for (int bucket = own_begin; bucket < own_end; ++bucket) {
+    for_own_buckets([&](int bucket) {
       const uint32_t count = cursors[bucket];
       entries[bucket] += count;
-      segments[bucket] += count != 0;
       out.starts[int64_t{batch} * (shape.buckets + 1) + bucket] = cursors[bucket] = start;
       start += count;
-    }
+    });
     sync_block();
 
+    constexpr int kAtOnce = 4;
     TILEOPS_UNROLL
-    for (int i = 0; i < kEntries; ++i) {
-      const uint32_t bin = held.bins[i];
-      if (bin >= size) continue;
-      const uint32_t position =
-          atomic_add(cursors + (bin >> shape.window_shift), 1U, kRelaxed, MemoryScope::kBlock);
-      cells[position] = held.cells[i];
-      bins[position] = bin & ((1U << shape.window_shift) - 1);
+    for (int done = 0; done < kEntries; done += kAtOnce) {
+      const auto positions = Tile<uint32_t, kAtOnce>::generate([&](int i) {
+        return *cursor_of(held.bins[done + i]) + (ranks[(done + i) / 2] >> 16 * (i % 2) & 0xffff);
+      });
+      TILEOPS_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (positions[i] >= static_cast<uint32_t>(length)) continue;
+        cells[positions[i]] = held.cells[done + i];
+        bins[positions[i]] = held.bins[done + i] & ((1U << shape.window_shift) - 1);
+      }
     }
     sync_block();
 
@@ -161,22 +179,22 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
     };
     copy_out(out.cells, cells);
     copy_out(out.bins, bins);
-    for (int bucket = own_begin; bucket < own_end; ++bucket) cursors[bucket] = 0;
+    for_own_buckets([&](int bucket) { cursors[bucket] = 0; });
     if (met_bad_index != 0) {
       const int64_t end = minimum(first + length, layout.length());
       report_among(errors, layout, {0, first + thread_idx_x(), 0}, end, shape.threads);
     }
   }
 
-  for (int bucket = own_begin; bucket < minimum(own_end, shape.buckets); ++bucket) {
-    atomic_add(&out.loads[bucket].entries, entries[bucket], kRelaxed);
-    atomic_add(&out.loads[bucket].segments, segments[bucket], kRelaxed);
-  }
+  for_own_buckets([&](int bucket) {
+    if (bucket < shape.buckets) atomic_add(out.loads + bucket, entries[bucket], kRelaxed);
+  });
   if (!kSumsFloats || !has_hot_bins) return;
   hot_bins.drain([&](uint32_t bin, float sum) {
-    out.hot_sums[atomic_add(&out.loads[shape.buckets].entries, 1, kRelaxed)] = {bin, sum};
+    if (shape.has_integer_tables) return out.sums.add_plain(bin, sum);
+    out.hot_sums[atomic_add(out.loads + shape.buckets, 1, kRelaxed)] = {bin, sum};
     // So that its bucket gets a table.
-    atomic_add(&out.loads[bin >> shape.window_shift].entries, 1, kRelaxed);
+    atomic_add(out.loads + (bin >> shape.window_shift), 1, kRelaxed);
   });
 }
 

@@ -16,10 +16,10 @@ class HotBins {
       : shape_(shape), spill_sums_(spill_sums) {}
 
   // The whole block calls this, with room in `scratch` for 8 bytes a sampled entry. Tells whether
-  // any bin is hot.
+  // any bin is hot, and lists those in `kept`.
   template <int kCount>
-  TILEOPS_DEVICE bool choose(const uint32_t (&bins)[kCount], uint32_t size,
-                             uint32_t* scratch) const {
+  TILEOPS_DEVICE bool choose(const uint32_t (&bins)[kCount], uint32_t size, uint32_t* scratch,
+                             uint32_t* kept) const {
     using namespace tileops;
     const int samples = block_dim_x() * (kCount / 2);
     uint32_t* owners = scratch;
@@ -47,13 +47,26 @@ class HotBins {
       atomic_max(best + kHotBins, bid, kRelaxed, kBlock);
     });
     sync_block();
-    for_each_in_block(kHotBins, [&](int local_bin) {
-      tags()[local_bin] =
-          best[local_bin] != 0 ? static_cast<uint32_t>(best[local_bin]) : uint32_t{kNoTableBin};
-    });
     const bool has_any = best[kHotBins] >> 32 >= kHitsToBeHot;
+    for_each_in_block(kHotBins, [&](int local_bin) {
+      kept[local_bin] = tags()[local_bin] = has_any && best[local_bin] != 0
+                                                ? static_cast<uint32_t>(best[local_bin])
+                                                : uint32_t{kNoTableBin};
+    });
     sync_block();
     return has_any;
+  }
+
+  // In place of choose(), for a later chunk.
+  TILEOPS_DEVICE bool recall(const uint32_t* kept) const {
+    bool has_any = false;
+    for_each_in_block(kHotBins, [&](int local_bin) {
+      tags()[local_bin] = kept[local_bin];
+      has_any |= kept[local_bin] != kNoTableBin;
+    });
+    if (count_in_block(has_any) == 0) return false;
+    table().prepare([] { return kNoTableBin; });
+    return true;
   }
 
   // Adds the entries of hot bins to the cache, and sets their bins to kNoTableBin.

@@ -14,10 +14,12 @@ inline constexpr int kHotBins = 240;
 // Blocks sort batches of the entries by bucket, a window of bins that fits a table.
 struct PartitionShape {
   bool is_packed;
+  bool may_add_floats;  // Whether the first pass may, in float32 and in any order.
   int threads;
   int window_shift;
   int buckets;
-  int64_t batches;  // of a chunk
+  int buckets_of_a_thread;  // whose cursors it looks after
+  int64_t batches;          // of a chunk
   // Integer tables add to sums that last, so the entries can pass in several chunks.
   bool has_integer_tables;
   int64_t quota;  // A bucket gets a table for each so many of its entries.
@@ -32,7 +34,7 @@ struct PartitionShape {
     return cache.window_bins == 0 ? 0 : (cache.shared_bytes + 4 * kHotBins + 15) & -16;
   }
   int shared_bytes() const {
-    return cache_bytes() + 6 * batch_length() + 12 * (buckets + 1) + 8 * kBanks;
+    return cache_bytes() + 6 * batch_length() + 8 * (buckets + 1) + 12 * kBanks;
   }
 };
 

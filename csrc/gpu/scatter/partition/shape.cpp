@@ -32,6 +32,7 @@ std::optional<PartitionShape> fit_batches(const Scatter& call, const DeviceLimit
   if (layout.columns() != 1 || div_ceil(bins, window) > kMaxBuckets) return std::nullopt;
 
   PartitionShape shape = {};
+  shape.may_add_floats = sums_floats(call) && !call.is_deterministic && !needs_64_bits(call);
   shape.is_packed = starts_with_a_pack(call);
   shape.window_shift = __builtin_ctzll(window);
   shape.buckets = static_cast<int>(div_ceil(bins, window));
@@ -39,6 +40,15 @@ std::optional<PartitionShape> fit_batches(const Scatter& call, const DeviceLimit
   shape.threads = shape.buckets > knob2("BIG", 256) ? kMaxBlockThreads : kMaxBlockThreads / 2;
   while (shape.shared_bytes() > limits.shared_bytes) shape.threads /= 2;
   shape.batches = div_ceil<int64_t>(layout.length(), shape.batch_length());
+  shape.buckets_of_a_thread = div_ceil(shape.buckets + 1, shape.threads);
+  // A cache must have a few batches to pay for its sample, and leave room for the processor's other
+  // block.
+  if (shape.may_add_floats && shape.batches >= 8 * int64_t{limits.processors}) {
+    shape.cache =
+        table_for_window(call, kHotBins, shape.threads, layout.length(), kCacheSharedBytes);
+    if (shape.shared_bytes() * kMaxBlockThreads / shape.threads > limits.shared_bytes)
+      shape.cache = {};
+  }
   return shape;
 }
 
@@ -51,8 +61,9 @@ std::optional<PartitionShape> fit_integer_partition(const Scatter& call,
   auto shape = fit_batches(call, limits, knob2("WIN", ceil_power_of_two(limits.shared_bytes / 32)));
   if (!shape) return std::nullopt;
   const int64_t counts = call.needs_counts() ? call.layout.cells() * int64_t{sizeof(int64_t)} : 0;
-  const int64_t room =
-      knob2("ROOM", std::min(kChunkBytesOfAProcessor * limits.processors, (keeps_limbs(call) ? kExactWorkspace : kUsualWorkspace) - *sums - counts));
+  const int64_t room = knob2(
+      "ROOM", std::min(kChunkBytesOfAProcessor * limits.processors,
+                       (keeps_limbs(call) ? kExactWorkspace : kUsualWorkspace) - *sums - counts));
   const int64_t most_batches = room / (6 * shape->batch_length() + 2 * (shape->buckets + 1));
   if (most_batches <= 0) return std::nullopt;
   shape->has_integer_tables = true;
@@ -83,13 +94,6 @@ std::optional<PartitionShape> fit_partition(const Scatter& call, const DeviceLim
   shape.most_tables = shape.buckets + layout.length() / shape.quota;
   shape.table = table_for_window(call, static_cast<int>(window), kMaxBlockThreads, shape.quota,
                                  limits.shared_bytes);
-  // A cache must have a few batches to pay for its sample, and leave room for the processor's other
-  // block.
-  if (sums_floats(call) && shape.batches >= 8 * int64_t{limits.processors}) {
-    shape.cache = table_for_window(call, kHotBins, shape.threads, shape.quota, kCacheSharedBytes);
-    if (shape.shared_bytes() * kMaxBlockThreads / shape.threads > limits.shared_bytes)
-      shape.cache = {};
-  }
   return shape;
 }
 

@@ -1,14 +1,9 @@
 // What the first pass of a partition leaves for the second.
 #pragma once
 
-#include "core/dtype.h"
+#include "gpu/scatter/integer/sums.cuh"
 
 namespace torch_tileops::gpu::partitioning {
-
-struct BucketLoad {
-  uint64_t entries;
-  uint64_t segments;  // that are not empty
-};
 
 struct HotSum {
   uint32_t bin;
@@ -19,10 +14,13 @@ struct Partition {
   uint32_t* cells;        // [batch, entry]
   std::uint16_t* bins;    // [batch, entry], within the bucket
   std::uint16_t* starts;  // [batch, bucket + 1]
-  BucketLoad* loads;      // [bucket + 1]. The last one's `entries` counts the hot sums.
+  uint64_t* loads;        // The entries of each bucket. One more counts the hot sums.
+  uint32_t* hot_tags;     // [block, kHotBins]
   HotSum* hot_sums;
   double* hot_spill_sums;
   std::int32_t* first_tables;  // [bucket + 1]
+  std::int32_t* buckets;       // Of each table. One that is not needed has the number of buckets.
+  Sums sums = {};              // of integer tables
 };
 
 }  // namespace torch_tileops::gpu::partitioning

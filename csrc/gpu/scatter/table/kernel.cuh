@@ -85,9 +85,9 @@ TILEOPS_DEVICE void add_share(const Scatter& call, const TableShape& shape, Redu
   int step = share.walker * kPack;
   TILEOPS_NO_UNROLL
   for (; step + (kDepth - 1) * gap < packed_count; step += kDepth * gap) {
-    // Wide cells leave registers for too few loads in flight. Neighbouring walkers share a cache
-    // line, so each asks the L2 cache for one pack of the next batch.
-    if constexpr (sizeof(typename Reducer::Cell) == 8 && kPack > 1) {
+    // Neighbouring threads share a cache line, so each asks the L2 cache for one pack of the next
+    // batch.
+    if constexpr (Reader::kPrefetches) {
       const int ahead = step + (kDepth + tileops::thread_idx_x() % kDepth) * gap;
       if (ahead < packed_count) reader.prefetch(ahead);
     }

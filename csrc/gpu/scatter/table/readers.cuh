@@ -69,6 +69,8 @@ class ValueReader {
   using Cell = typename Reducer::Cell;
   static constexpr int kPack = kEntries;
   static constexpr int kFullDepth = kPack == 1 ? 8 : 16 / sizeof(Value);  // what 64 registers hold
+  // Wide cells leave registers for too few loads in flight.
+  static constexpr bool kPrefetches = sizeof(Cell) == 8 && kPack > 1;
 
   TILEOPS_DEVICE ValueReader(const Scatter& call, Reducer reducer, Point start)
       : call_(call),
@@ -165,6 +167,7 @@ class CountReader {
   using Reducer = Sum<std::int32_t>;
   static constexpr int kPack = kCountPackBytes / sizeof(Bits);
   static constexpr int kFullDepth = 4 / kParts;
+  static constexpr bool kPrefetches = false;
 
   TILEOPS_DEVICE CountReader(const Scatter& call, Reducer, Point start) {
     TILEOPS_UNROLL
