@@ -107,9 +107,10 @@ def test_float_adds_in_global_memory_work_on_fine_grained_memory_too(architectur
     assert not [line for line in found if "sc1" in line]  # which marks system scope
 
 
-def test_no_kernel_uses_scratch_memory(kernels):
+def test_only_the_limbs_of_exact_groups_lie_in_scratch_memory(kernels):
     assert len(named(kernels, "table_kernel")) >= 28
-    assert [name for name, k in kernels.items() if k["private_segment_fixed_size"] != "0"] == []
+    users = [name for name, k in kernels.items() if k["private_segment_fixed_size"] != "0"]
+    assert [name for name in users if "::Exact<" not in name] == []
 
 
 def test_every_op_has_a_kernel_under_both_keys_and_says_when_there_is_no_device():

@@ -141,6 +141,15 @@ def test_a_mean_fits_where_its_sum_does_not(device, dtype, width, family):
         torch.testing.assert_close(result, means, rtol=1e-13, atol=0)
 
 
+@pytest.mark.backends("cuda", "wave32", "wave64")
+def test_a_partition_keeps_streaks_from_overflowing_in_a_mean(device):
+    index = torch.arange(200_000, device=device) // 1000 * 1000
+    with forced("integer"):
+        means = scatter(torch.full(index.shape, 3e38, device=device), index, 0, 200_000, "mean")
+    assert last_strategy() == "integer/partition"
+    assert (means[::1000] == 3e38).all()
+
+
 def test_a_complex_mean_overflows_in_neither_part(device):
     src = torch.full((4,), complex(1e308, 1e-308), dtype=torch.complex128, device=device)
     assert scatter(src, src.new_zeros(4, dtype=torch.int8), 0, 1, "mean").item() == src[0].item()

@@ -99,6 +99,28 @@ def test_input_is_one_more_term(device, case, reduce, include_self, dtype):
     assert_same_bits(found, expected)
 
 
+@pytest.mark.backends("cuda", "wave32", "wave64")
+@pytest.mark.parametrize("kind", ["any", "outliers"])
+@pytest.mark.parametrize(("features", "columns"), [(4, 1), (7, 2), (70, 3)])
+def test_features_that_share_their_values(device, features, columns, kind):
+    src = hard_values(kind, (700, 1, columns), torch.bfloat16)
+    index = torch.randint(6, (700, features, 1), dtype=torch.uint8)
+    with forced("table"):
+        found = scatter(src.to(device), index.to(device), 0, 5, out_of_range="skip", exact=True)
+    assert last_strategy() == "integer/features"
+    assert_same_bits(found, exact_reference.scatter(src, index, 5))
+
+
+@pytest.mark.backends("cuda", "wave32", "wave64")
+def test_a_deterministic_sum_leaves_empty_bins_alone(device):
+    input = torch.tensor([-0.0, 1, 2], device=device)
+    index, src = torch.tensor([1, 1, 2], device=device), torch.tensor([1.0, -1, 3], device=device)
+    with forced("integer"):
+        found = scatter_reduce(input, 0, index, src, "sum", deterministic=True)
+    assert last_strategy().startswith("integer")
+    assert_same_bits(found, torch.tensor([-0.0, 1, 5]))
+
+
 @cases
 def test_finds_a_bad_index(device, case):
     index = case.index("uniform").to(device)

@@ -108,9 +108,10 @@ class Limbs : public FixedPoint<Value> {
     return used;
   }
 
+  // Only a damaged plan, which leads to sums that nothing has written, can go beyond the last limb.
   TILEOPS_HOST_DEVICE void add(Addend addend) const {
     TILEOPS_NO_UNROLL
-    for (; addend.amount != 0; addend.limb += 2) {
+    for (; addend.amount != 0 && addend.limb < Format::kLimbs; addend.limb += 2) {
       const int64_t old = at(addend.limb);
       at(addend.limb) = static_cast<int64_t>(static_cast<uint64_t>(old) + addend.amount);
       addend.amount = carry_of(old, addend.amount);

@@ -37,7 +37,7 @@ TILEOPS_HOST_DEVICE void finish_limbs(const Scatter& call, int64_t cell, Limbs<V
 template <class Value>
 struct StoredSum {
   ShortSum head;
-  bool has_limbs;
+  int has_limbs;  // A damaged plan may read any bits here.
   int64_t limbs[FixedPoint<Value>::kLimbs];
 };
 
@@ -61,7 +61,7 @@ struct ExactSum {
   TILEOPS_HOST_DEVICE void add(StoredSum<Value>& more) {
     TILEOPS_NO_UNROLL
     for (int i = 0; i < 2; ++i) add(i == 0 ? more.head.high : more.head.low);
-    if (!more.has_limbs) return;
+    if (more.has_limbs == 0) return;
     use_limbs();
     limbs.add(Limbs<Value>(more.limbs));
   }

@@ -15,6 +15,10 @@ using tileops::div_ceil;
 
 constexpr double kMaxCrowdedWidth = 16;  // Wider rows seldom recur within a batch.
 constexpr double kFewCells = 2048;
+// The fit sees only calls in any order, where a sort of narrow rows is never a rival. So these are
+// set by hand: what such a row costs out of turn, and how much longer exact groups take.
+constexpr int64_t kLoneSectorBytes = 64;
+constexpr double kExactGroups = 1.7;
 
 // How many of a row's elements lie side by side in memory.
 int64_t contiguous_columns(const Layout& layout) {
@@ -46,10 +50,12 @@ Costs::Costs(const Scatter& call, const Layout& rows, const DeviceLimits& limits
       share_(1.0 / limits.processors) {}
 
 Cost Costs::of(const TableShape& shape) const {
-  const bool collides =
-      shape.slots < kBanks * shape.band() && !shape.is_private() && !combines_natively(call_);
+  const bool exchanges = !shape.is_private() && !combines_natively(call_);
+  const bool collides = exchanges && shape.slots < kBanks * shape.band();
   const double entry =
       (shape.reading == Reading::kStrided ? terms_.table_entry : terms_.packed_entry) +
+      (needs_64_bits(call_) ? terms_.wide_entry : 0) + (exchanges ? terms_.exchanged_entry : 0) +
+      (shape.annexes > 0 ? terms_.annexed_entry : 0) +
       (collides ? terms_.colliding_entry / (shape.slots >> shape.band_shift) : 0);
   const double tables =
       of_blocks(shape, terms_.table_start, entry, shape.cells * terms_.table_cell);
@@ -81,7 +87,8 @@ Cost Costs::of(const PartitionShape& shape) const {
     const double entry = terms_.integer_partition_entry +
                          (shape.is_packed ? 0 : terms_.unpacked_entry - terms_.partition_entry);
     const double cells = cells_ * terms_.integer_cell / kMaxBlockThreads * share_;
-    return with_counting(2 + 4 * chunks, chunks * (terms_.chunk_start + cells) +
+    return with_counting(3 + 2 * chunks, terms_.chunks_start +
+                                             chunks * (terms_.chunk_start + cells) +
                                              entries_ * entry * share_ + of_sums());
   }
   const double entry = shape.is_packed ? terms_.partition_entry : terms_.unpacked_entry;
@@ -151,9 +158,14 @@ Cost Costs::of_grouped() const {
                          cleared * width_of(call_.target.type)) *
                         byte_;
   const int levels = ladder_for(call_, rows_).levels();
+  const bool has_lone_sectors = call_.needs_fixed_order() && width * width_ < kLoneSectorBytes / 2;
+  const double lone_sectors =
+      has_lone_sectors ? real(row_count(rows_)) * misses * kLoneSectorBytes * byte_ : 0;
   // Instructions and memory overlap, but not wholly.
-  const double reduction = terms_.grouped_start + levels * terms_.ladder_level +
-                           std::hypot(threads, memory * terms_.grouped_bytes);
+  const double reduction =
+      terms_.grouped_start + levels * terms_.ladder_level +
+      std::hypot(threads, memory * terms_.grouped_bytes) * (call_.is_exact ? kExactGroups : 1) +
+      lone_sectors;
   if (call_.groups.exist()) return {1.0 + levels, reduction};
   return {4.0 + levels,
           sort_nanoseconds(row_count(rows_), group_count(rows_), limits_, terms_) + reduction};
@@ -170,10 +182,13 @@ double Costs::of_blocks(const TableShape& shape, double start, double entry, dou
   const double block = start + (entries * entry + cells) / shape.threads;
   const bool is_cut = layout_.inner.size.value() > shape.band();
   const double waste = is_cut ? std::max(1.0, terms_.shortest_read / (shape.band() * width_)) : 1;
-  const double read =
-      std::min(entries_, entries * real(shape.blocks(layout_)) / real(shape.windows.value()));
-  const double memory = real(shape.windows.value()) * read * width_ * waste * byte_;
-  return terms_.kernel_start + std::max(real(rounds) * block, memory);
+  const double windows = real(shape.windows.value());
+  const double read = std::min(entries_, entries * real(shape.blocks(layout_)) / windows) *
+                      (1 + (windows - 1) * terms_.reread_share);
+  const double index_bytes = layout_.inner.rank() == 0 ? width_of(layout_.parts[0].values.type) : 0;
+  const double memory = read * (width_ * waste + index_bytes) * byte_, work = real(rounds) * block;
+  return terms_.kernel_start + std::max(work, memory) +
+         std::min(work, memory) * terms_.unhidden_share;
 }
 
 // Clearing and rounding the sums of the `integer` strategy.

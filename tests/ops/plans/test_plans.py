@@ -127,6 +127,7 @@ def test_a_damaged_plan_is_an_error(device, field, damage):
     with forced("grouped"):
         for unchecked in (
             lambda: ops.scatter(src, [made.index], 0, [4], "mean", plan=tensors),
+            lambda: ops.scatter(src, [made.index], 0, [4], plan=tensors, exact=True),
             lambda: ops.gather(src[:4], 0, [made.index], plan=tensors),
         ):
             try:

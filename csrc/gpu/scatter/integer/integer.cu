@@ -19,7 +19,6 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   if constexpr (kFeatures > 1) {
     feature_stride = columns_of_a_feature(layout);
     const auto column = static_cast<uint32_t>(share.column);
-    share.first_bin = 0;
     share.column = column / feature_stride * feature_stride * kFeatures + column % feature_stride;
   }
   const auto bins = static_cast<uint32_t>(layout.bins.value()) * kFeatures;
@@ -28,13 +27,12 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   const Sum<Value> reducer;
 
   IntegerTable<Value, kHasCells, kFeatures> table(
-      shape, sums,
-      {share.first_bin, tileops::minimum<uint32_t>(shape.window_bins, bins - share.first_bin),
-       static_cast<uint32_t>((share.outer * layout.bins.value() + share.first_bin) * row +
-                             share.column),
-       row, feature_stride});
-  follow_kernel_before();
-  table.prepare(kHasCells && has_column ? cell_at(call, reducer, share.sampled()) : 0);
+      shape, sums, kHasCells && has_column ? cell_at(call, reducer, share.sampled()) : 0);
+  const int64_t first_row = share.outer * layout.bins.value() + share.first_bin;
+  table.serve({share.first_bin,
+               tileops::minimum<uint32_t>(shape.window_bins, bins - share.first_bin),
+               static_cast<uint32_t>(first_row * row + share.column), row, feature_stride});
+  runtime::let_next_kernel_start();
   if (has_column) add_share<Reader>(call, shape, reducer, share, table);
   const bool met_bad_index = table.close(bins);
   table.drain();

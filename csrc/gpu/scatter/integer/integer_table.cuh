@@ -23,29 +23,35 @@ struct BlockBins {
 template <class Value, bool kHasCells, int kFeatures = 1>
 class IntegerTable {
  public:
-  TILEOPS_DEVICE IntegerTable(const TableShape& shape, const Sums& sums, BlockBins bins)
-      : shape_(shape), sums_(sums), bins_(bins) {}
-
-  // The whole block calls this first, each thread with one of the block's values or 0.
-  TILEOPS_DEVICE void prepare(Value sample) {
-    using namespace tileops;
-    for_each_in_block(kIntegerHeaderBytes / 4, [&](int word) { words()[word] = 0; });
-    sync_block();
+  // The whole block makes it, each thread with one of the block's values or 0.
+  TILEOPS_DEVICE IntegerTable(const TableShape& shape, const Sums& sums, Value sample)
+      : shape_(shape), sums_(sums) {
     if constexpr (kHasCells) {
       auto* sampled = reinterpret_cast<SampledTerms*>(words() + LimbCache<Value>::kWords);
       ranges_ = {SampledTerms::of_block(sample, sampled),
-                 shape_.cells / (shape_.window_bins << shape_.band_shift)};
-      const auto cells_of_slot = static_cast<int>(ranges_.count() * shape_.window_bins);
-      int slots = shape_.slots;
-      while (cells_of_slot * slots > shape_.cells) slots /= 2;
+                 shape.cells / (shape.window_bins << shape.band_shift)};
+      int slots = shape.slots;
+      while (static_cast<int>(ranges_.count()) * shape.window_bins * slots > shape.cells)
+        slots /= 2;
       bin_bytes_ = 4 * slots;
-      range_bytes_ = shape_.window_bins * bin_bytes_;
-      slot_address_ = 4 * (thread_idx_x() & (slots - 1));
-      for_each_in_block(cells_of_slot * slots, [&](int number) { cell_in(4 * number).clear(); });
-      if (thread_idx_x() < kBanks) cell_in(idle()).clear();
-      sync_block();
+      range_bytes_ = shape.window_bins * bin_bytes_;
+      slot_address_ = 4 * (tileops::thread_idx_x() & (slots - 1));
     }
+    clear();
   }
+
+  // The whole block calls this before it uses a drained table again.
+  TILEOPS_DEVICE void clear() const {
+    for_each_in_block(LimbCache<Value>::kWords, [&](int word) { words()[word] = 0; });
+    if constexpr (kHasCells) {
+      for_each_in_block(static_cast<int>(ranges_.count() * range_bytes_ / 4),
+                        [&](int number) { cell_in(4 * number).clear(); });
+      if (tileops::thread_idx_x() < kBanks) cell_in(idle()).clear();
+    }
+    tileops::sync_block();
+  }
+
+  TILEOPS_DEVICE void serve(BlockBins bins) { bins_ = bins; }
 
   template <int kCount>
   TILEOPS_DEVICE void add(const uint32_t (&bins)[kCount], const Value (&values)[kCount]) {
@@ -197,7 +203,7 @@ class IntegerTable {
 
   const TableShape& shape_;
   const Sums& sums_;
-  BlockBins bins_;
+  BlockBins bins_ = {};
   Ranges<Value> ranges_;
   uint32_t range_bytes_ = 0, bin_bytes_ = 0, slot_address_ = 0;
   Bin highest_bin_ = 0;

@@ -11,8 +11,7 @@ namespace torch_tileops::gpu {
 struct SampledTerms {
   uint32_t count, sum_of_positions, highest, complement_of_lowest;
 
-  // The whole block calls this, each thread with one of its values or 0. `all` is shared memory,
-  // and cleared.
+  // The whole block calls this, each thread with one of its values or 0. `all` is shared memory.
   template <class Value>
   TILEOPS_DEVICE static SampledTerms of_block(Value sample, SampledTerms* all) {
     using namespace tileops;
@@ -28,6 +27,8 @@ struct SampledTerms {
                               maximum(a.highest, b.highest),
                               maximum(a.complement_of_lowest, b.complement_of_lowest)};
         });
+    if (thread_idx_x() == 0) *all = {};
+    sync_block();
     if (lane_id() == 0) {
       constexpr MemoryOrder kRelaxed = MemoryOrder::kRelaxed;
       constexpr MemoryScope kBlock = MemoryScope::kBlock;

@@ -1,138 +1,12 @@
-// The second pass of a partition. A segment is one bucket's entries in one batch, and this pass
-// reduces each bucket's segments in tables.
+// The second pass of a partition, which reduces each bucket in tables. A bucket gets tables in
+// proportion to its load.
 #pragma once
 
 #include "gpu/scatter/integer/integer_table.cuh"
 #include "gpu/scatter/partition/hot_bins.cuh"
-#include "gpu/scatter/partition/partition.h"
-#include "gpu/scatter/partition/workspace.h"
-#include "gpu/scatter/table/readers.cuh"
+#include "gpu/scatter/partition/segments.cuh"
 
 namespace torch_tileops::gpu::partitioning {
-
-// One table's segments of its bucket. The bucket's tables take turns at the batches, in an order
-// that changes each round, so that no pattern in the index leaves one of them all the work.
-class Segments {
- public:
-  TILEOPS_DEVICE Segments(const PartitionShape& shape, const Partition& partition, int bucket,
-                          int table)
-      : shape_(shape),
-        starts_(partition.starts + bucket),
-        turn_(table - partition.first_tables[bucket]),
-        turns_(partition.first_tables[bucket + 1] - partition.first_tables[bucket]) {}
-
-  TILEOPS_DEVICE uint32_t rounds() const {
-    return tileops::div_ceil(static_cast<uint32_t>(shape_.batches), turns_);
-  }
-
-  struct Segment {
-    uint32_t batch;
-    std::uint16_t begin, end;
-  };
-
-  TILEOPS_DEVICE Segment operator[](uint32_t round) const {
-    const uint32_t turn = turn_ + tileops::mul_hi(round * 0x9e3779b9U, turns_);
-    const int64_t batch = int64_t{round} * turns_ + (turn < turns_ ? turn : turn - turns_);
-    if (batch >= shape_.batches) return {};
-    const std::uint16_t* starts = starts_ + batch * (shape_.buckets + 1);
-    return {static_cast<uint32_t>(batch), starts[0], starts[1]};
-  }
-
-  // One of the entries, spread over the block's threads, or `otherwise`.
-  template <class Element>
-  TILEOPS_DEVICE uint32_t sample(const Element* entries, uint32_t otherwise) const {
-    const uint32_t thread = tileops::thread_idx_x();
-    const Segment segment = (*this)[uint64_t{thread} * rounds() / kMaxBlockThreads];
-    if (segment.begin == segment.end) return otherwise;
-    return entries[int64_t{segment.batch} * shape_.batch_length() + segment.begin +
-                   tileops::mul_hi<uint32_t>(thread * 0x9e3779b9U, segment.end - segment.begin)];
-  }
-
- private:
-  const PartitionShape& shape_;
-  const std::uint16_t* starts_;
-  uint32_t turn_, turns_;
-};
-
-// A wave's segments, one per lane, as one list of the aligned packs that cover them.
-class SegmentPacks {
- public:
-  TILEOPS_DEVICE explicit SegmentPacks(Segments::Segment own) : own_(own) {
-    const int packs = own.begin == own.end ? 0 : packs_before_end() - own.begin / kValuePack;
-    through_ = tileops::wave_inclusive_scan(packs, [](int a, int b) { return a + b; });
-  }
-
-  TILEOPS_DEVICE int count() const {
-    return tileops::wave_shuffle(through_, tileops::wave_size() - 1);
-  }
-
-  struct Found {
-    Segments::Segment segment;
-    int position;  // in the batch. Beyond the list's end, it is beyond the segment's.
-  };
-
-  // The whole wave must ask.
-  TILEOPS_DEVICE Found operator[](int number) const {
-    using namespace tileops;
-    int lane = 0;
-    TILEOPS_UNROLL
-    for (int step = wave_size() / 2; step > 0; step /= 2)
-      lane += wave_shuffle(through_, lane + step - 1) <= number ? step : 0;
-    return {wave_shuffle(own_, lane),
-            (number + wave_shuffle(packs_before_end() - through_, lane)) * kValuePack};
-  }
-
- private:
-  TILEOPS_DEVICE int packs_before_end() const { return (own_.end + kValuePack - 1) / kValuePack; }
-
-  Segments::Segment own_;
-  int through_;
-};
-
-template <class Cell, int kInFlight, class Sink>
-TILEOPS_DEVICE void add_packs(const PartitionShape& shape, const Partition& partition,
-                              const SegmentPacks& packs, int first, Sink& table) {
-  using Bins = Pack<std::uint16_t, kValuePack>;
-  uint32_t bin_words[kInFlight][Bins::kWords] = {}, cell_words[kInFlight][kValuePack] = {};
-  uint32_t are_inside = 0;  // a bit per entry
-  TILEOPS_UNROLL
-  for (int i = 0; i < kInFlight; ++i) {
-    const auto [segment, position] = packs[first + i * tileops::wave_size() + tileops::lane_id()];
-    if (position >= segment.end) continue;
-    const int64_t offset = int64_t{segment.batch} * shape.batch_length() + position;
-    Bins::load(partition.bins + offset, bin_words[i]);
-    Pack<uint32_t, kValuePack>::load(partition.cells + offset, cell_words[i]);
-    are_inside |= ((1U << tileops::minimum(segment.end - position, kValuePack)) -
-                   (1U << tileops::maximum(segment.begin - position, 0)))
-                  << i * kValuePack;
-  }
-  uint32_t bins[kInFlight * kValuePack];
-  Cell cells[kInFlight * kValuePack];
-  TILEOPS_UNROLL
-  for (int n = 0; n < kInFlight * kValuePack; ++n) {
-    const int i = n / kValuePack;
-    bins[n] =
-        (are_inside >> n & 1) != 0 ? Bins::element(bin_words[i], n % kValuePack) : kNoTableBin;
-    cells[n] = bit_cast<Cell>(cell_words[i][n % kValuePack]);
-  }
-  table.add(bins, cells);
-}
-
-// Consecutive rounds go to different waves, since a sorted index fills only a few of them.
-template <class Cell, int kInFlight, class Sink>
-TILEOPS_DEVICE void add_segments(const PartitionShape& shape, const Partition& partition,
-                                 const Segments& segments, Sink& table) {
-  using namespace tileops;
-  const uint32_t waves = kMaxBlockThreads / wave_size();
-  const uint32_t own = lane_id() * waves + thread_idx_x() / wave_size();
-  TILEOPS_NO_UNROLL
-  for (uint32_t round = 0; round < segments.rounds(); round += kMaxBlockThreads) {
-    const SegmentPacks packs(segments[round + own]);
-    TILEOPS_NO_UNROLL
-    for (int first = 0, count = packs.count(); first < count; first += kInFlight * wave_size())
-      add_packs<Cell, kInFlight>(shape, partition, packs, first, table);
-  }
-}
 
 template <class Reducer>
 __global__ void __launch_bounds__(kMaxBlockThreads, 1)
@@ -141,16 +15,24 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
                   double* spill_sums) {
   using namespace tileops;
   const auto table_number = static_cast<int>(first_table + block_idx_x());
-  const int bucket = partition.buckets[table_number];
+  const int bucket = count_below(partition.first_tables, shape.buckets + 1, table_number + 1) - 1;
   if (bucket == shape.buckets) return;
-  const Segments segments(shape, partition, bucket, table_number);
+  const std::int32_t* tables = partition.first_tables + bucket;
+  const Segments segments(shape, partition, bucket, table_number - tables[0],
+                          tables[1] - tables[0]);
   Table<Reducer> table(shape.table, reducer, 0, spill_sums);
-  table.prepare([&] { return segments.sample(partition.bins, kNoTableBin); });
+  table.prepare([&]() -> uint32_t {
+    const uint32_t thread = thread_idx_x();
+    const auto segment = segments[uint64_t{thread} * segments.rounds() / kMaxBlockThreads];
+    if (segment.begin == segment.end) return kNoTableBin;
+    const uint32_t position = mul_hi<uint32_t>(thread * 0x9e3779b9U, segment.end - segment.begin);
+    return partition.bins[int64_t{segment.batch} * shape.batch_length() + segment.begin + position];
+  });
   add_segments<typename Reducer::Cell, 2>(shape, partition, segments, table);
   sync_block();
   if constexpr (std::is_same_v<Reducer, HotBins::Reducer>) {
     // The hot sums go in last, or their size would round the small entries after them away.
-    const bool is_first = table_number == partition.first_tables[bucket];
+    const bool is_first = table_number == tables[0];
     for_each_in_block(is_first ? static_cast<int>(partition.loads[shape.buckets]) : 0, [&](int i) {
       uint32_t bin[] = {partition.hot_sums[i].bin - (bucket << shape.window_shift)};
       float sum[] = {partition.hot_sums[i].sum};
@@ -162,22 +44,57 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
   table.fold([&](uint32_t bin, auto cell) { partials[bin] = cell; });
 }
 
+// What a block of integer_bucket_kernel has in shared memory, after its table.
+struct Dealing {
+  uint32_t scratch[kMaxWavesPerBlock];
+  uint32_t bucket, turn, turns;
+};
+
+// A chunk is short, so each block deals the tables out itself, with a thread per bucket. It
+// prepares its table while the first pass ends.
 static __global__ void __launch_bounds__(kMaxBlockThreads, 1)
-    integer_bucket_kernel(const TILEOPS_GRID_CONSTANT PartitionShape shape,
+    integer_bucket_kernel(const TILEOPS_GRID_CONSTANT Scatter call,
+                          const TILEOPS_GRID_CONSTANT PartitionShape shape, Range steps,
                           const TILEOPS_GRID_CONSTANT Partition partition) {
-  const Sums& sums = partition.sums;
-  const auto table_number = static_cast<int>(tileops::block_idx_x());
+  using namespace tileops;
+  const uint32_t random = scrambled(~static_cast<uint32_t>(own_item(0)));
+  const Point sampled = {0, steps.begin + mul_hi(random, static_cast<uint32_t>(steps.size())), 0};
+  IntegerTable<float, true> table(shape.table, partition.sums,
+                                  cell_at(call, Sum<float>{}, sampled));
   follow_kernel_before();
-  const int bucket = partition.buckets[table_number];
-  if (bucket == shape.buckets) return;
-  const Segments segments(shape, partition, bucket, table_number);
-  const uint32_t first_cell = bucket << shape.window_shift;
-  const auto bins = tileops::minimum<uint32_t>(shape.table.window_bins, sums.cells - first_cell);
-  IntegerTable<float, true> table(shape.table, sums, {0, bins, first_cell, 1});
-  table.prepare(bit_cast<float>(segments.sample(partition.cells, 0)));
-  add_segments<float, 4>(shape, partition, segments, table);
-  tileops::sync_block();
-  table.drain();
+
+  auto& dealing = *reinterpret_cast<Dealing*>(dynamic_shared_memory() + shape.table.shared_bytes);
+  const auto scan = [&](uint32_t number) {
+    const auto scanned = block_scan(
+        number, [](uint32_t a, uint32_t b) { return a + b; }, 0U, dealing.scratch);
+    sync_block();
+    return scanned;
+  };
+  const int own_bucket = thread_idx_x();
+  const auto load =
+      own_bucket < shape.buckets ? static_cast<uint32_t>(partition.loads[own_bucket]) : 0;
+  // If the first pass has left few entries, a crowded bucket should still occupy many blocks.
+  const uint32_t shared = maximum<uint32_t>(2 * scan(load).total / grid_dim_x(), kMaxBlockThreads);
+  const uint32_t tables = div_ceil(load, minimum(static_cast<uint32_t>(shape.quota), shared));
+  const Scanned<uint32_t> dealt = scan(tables);
+
+  TILEOPS_NO_UNROLL
+  for (uint32_t number = block_idx_x(); number < dealt.total; number += grid_dim_x()) {
+    if (number != block_idx_x()) table.clear();
+    if (number - dealt.before < tables)
+      dealing.bucket = own_bucket, dealing.turn = number - dealt.before, dealing.turns = tables;
+    sync_block();
+    const uint32_t bucket = wave_read_first_lane(dealing.bucket),
+                   first = bucket << shape.window_shift;
+    table.serve(
+        {0, minimum<uint32_t>(shape.table.window_bins, partition.sums.cells - first), first, 1});
+    add_segments<float, 4>(
+        shape, partition, {shape, partition, static_cast<int>(bucket), dealing.turn, dealing.turns},
+        table);
+    sync_block();
+    table.drain();
+    sync_block();
+  }
 }
 
 }  // namespace torch_tileops::gpu::partitioning

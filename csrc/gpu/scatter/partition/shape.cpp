@@ -18,10 +18,6 @@ constexpr int kCacheSharedBytes = 56 * 1024;  // of which a table takes enough f
 constexpr int64_t kUsualWorkspace = 126'000'000;
 // Longer chunks would gain little.
 constexpr int64_t kChunkBytesOfAProcessor = 1'000'000;
-int64_t knob2(const char* name, int64_t usual) {
-  const char* v = std::getenv(name);
-  return v ? std::atoll(v) : usual;
-}  // KNOB
 
 // The first pass for all entries, into windows of up to `largest` bins.
 std::optional<PartitionShape> fit_batches(const Scatter& call, const DeviceLimits& limits,
@@ -37,7 +33,7 @@ std::optional<PartitionShape> fit_batches(const Scatter& call, const DeviceLimit
   shape.window_shift = __builtin_ctzll(window);
   shape.buckets = static_cast<int>(div_ceil(bins, window));
   // Many buckets need long batches, or their segments would be shorter than a sector.
-  shape.threads = shape.buckets > knob2("BIG", 256) ? kMaxBlockThreads : kMaxBlockThreads / 2;
+  shape.threads = shape.buckets > 256 ? kMaxBlockThreads : kMaxBlockThreads / 2;
   while (shape.shared_bytes() > limits.shared_bytes) shape.threads /= 2;
   shape.batches = div_ceil<int64_t>(layout.length(), shape.batch_length());
   shape.buckets_of_a_thread = div_ceil(shape.buckets + 1, shape.threads);
@@ -58,12 +54,12 @@ std::optional<PartitionShape> fit_integer_partition(const Scatter& call,
                                                     const DeviceLimits& limits) {
   const std::optional<int64_t> sums = bytes_of_sums(call);
   if (!sums || has_float64_terms(call)) return std::nullopt;
-  auto shape = fit_batches(call, limits, knob2("WIN", ceil_power_of_two(limits.shared_bytes / 32)));
-  if (!shape) return std::nullopt;
+  auto shape = fit_batches(call, limits, ceil_power_of_two(limits.shared_bytes / 32));
+  if (!shape || shape->buckets > kMaxBlockThreads) return std::nullopt;
   const int64_t counts = call.needs_counts() ? call.layout.cells() * int64_t{sizeof(int64_t)} : 0;
-  const int64_t room = knob2(
-      "ROOM", std::min(kChunkBytesOfAProcessor * limits.processors,
-                       (keeps_limbs(call) ? kExactWorkspace : kUsualWorkspace) - *sums - counts));
+  const int64_t workspace = keeps_limbs(call) ? kExactWorkspace : kUsualWorkspace;
+  const int64_t room =
+      std::min(kChunkBytesOfAProcessor * limits.processors, workspace - *sums - counts);
   const int64_t most_batches = room / (6 * shape->batch_length() + 2 * (shape->buckets + 1));
   if (most_batches <= 0) return std::nullopt;
   shape->has_integer_tables = true;
@@ -74,7 +70,6 @@ std::optional<PartitionShape> fit_integer_partition(const Scatter& call,
   const int64_t load = div_ceil<int64_t>(shape->chunk_length() << shape->window_shift,
                                          call.layout.bins.value() * each);
   shape->quota = std::max<int64_t>(load + load / 16, shape->batch_length());
-  shape->most_tables = shape->buckets + shape->chunk_length() / shape->quota;
   shape->table = integer_table_for_window(1 << shape->window_shift, shape->quota, limits);
   return shape;
 }

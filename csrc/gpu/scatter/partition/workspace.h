@@ -19,7 +19,6 @@ struct Partition {
   HotSum* hot_sums;
   double* hot_spill_sums;
   std::int32_t* first_tables;  // [bucket + 1]
-  std::int32_t* buckets;       // Of each table. One that is not needed has the number of buckets.
   Sums sums = {};              // of integer tables
 };
 
