@@ -50,7 +50,9 @@ def named_shapes() -> list[Bins]:
     """Those of the kind that the sweep draws."""
     shapes = [case.make for group in GROUPS.values() for case in group]
     plain = (shape for shape in shapes if isinstance(shape, Bins))
-    return [s for s in plain if not (s.batch or s.has_plan or s.deterministic or s.spread is not None)]
+    return [
+        s for s in plain if not (s.batch or s.has_plan or s.deterministic or s.spread is not None)
+    ]
 
 
 def limits_of(device: torch.device, processors: int | None) -> list[float]:

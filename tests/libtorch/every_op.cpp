@@ -32,6 +32,8 @@ void check_scatters(const at::Tensor& x, const at::Tensor& index) {
   const tt::Plan plan = tt::plan(index, std::nullopt);
   expect("scatter", tt::scatter(x, index), {2, 0, 5});
   expect("a fill", tt::scatter(x, plan, 0, {}, "mean", {.fill_value = -1}), {2, -1, 2.5});
+  const at::Tensor cancelling = at::tensor({1e30F, 1.0F, -1e30F}).to(x.device());
+  expect("exact", tt::scatter(cancelling, index * 0, 0, 1, "sum", {.exact = true}), {1});
   expect("a weight", tt::scatter(x, index, 0, 3, "sum", {.weight = x}), {4, 0, 17});
   expect("src_index", tt::scatter(x, plan, 0, 3, "amax", {.src_index = index}), {1, 0, 4});
   expect("scatter_reduce", tt::scatter_reduce(x, 0, index, x, "prod", false), {2, 2, 4});

@@ -21,6 +21,7 @@ def test_every_strategy_is_clean(machine):
         "every_form and 3000",
         "number_of_bits and 25",
         "many_tiles",
+        "million",
         "no_index_of_all_values",
     ]
     chosen = " and ".join(f"not ({name})" for name in slow)

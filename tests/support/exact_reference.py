@@ -86,7 +86,9 @@ def hard_values(kind, shape, dtype):
     }["usual" if kind in ("outliers", "unbounded") else kind].to(dtype)
     values = torch.cat([pool, -pool])[torch.randint(2 * len(pool), shape)]
     if kind in ("outliers", "unbounded"):
-        rare = [math.inf, -math.inf, -math.nan] if kind == "unbounded" else [info.max, info.tiny] * 9
+        rare = (
+            [math.inf, -math.inf, -math.nan] if kind == "unbounded" else [info.max, info.tiny] * 9
+        )
         at = torch.randint(values.numel(), (len(rare),))
         values.view(-1)[at] = torch.tensor(rare, dtype=dtype)
     return values

@@ -21,10 +21,11 @@ reductions = program_of("reductions", samples.REDUCTIONS)
 statistics = program_of("statistics", samples.STATISTICS)
 messages = program_of("messages", samples.MESSAGES)
 binning = program_of("binning", samples.BINNING)
+exact = program_of("exact", samples.EXACT)
 atomics = program_of("atomics", samples.ATOMICS)
 inferred_sizes = program_of("inferred_sizes", samples.INFERRED_SIZES)
 
-SIZED = [reductions, statistics, messages, binning, atomics]
+SIZED = [reductions, statistics, messages, binning, exact, atomics]
 ALL = [*SIZED, inferred_sizes]
 
 

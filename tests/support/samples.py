@@ -72,11 +72,6 @@ REDUCTIONS = [
     ),
     Sample(t.gather, lambda op, a: op(a.table, 0, a.index, fill_value=2)),
     Sample(t.bincount, lambda op, a: op(a.index, a.bins)),
-    Sample(
-        t.scatter,
-        lambda op, a: op(a.x[:, :1], a.index[:, None].expand(-1, 2), 0, a.bins, exact=True),
-        "exact",
-    ),
 ]
 
 STATISTICS = [
@@ -158,6 +153,19 @@ BINNING = [
     Sample(t.factorize, lambda op, a: op(a.index, a.bins)),
 ]
 
+EXACT = [
+    Sample(
+        t.scatter,
+        lambda op, a: op(a.x[:, :1], a.index[:, None].expand(-1, 2), 0, a.bins, exact=True),
+        "exact",
+    ),
+    Sample(
+        t.scatter_reduce,
+        lambda op, a: op(a.table, 0, a.index, a.x[0, 0], "mean", weight=a.x[:, 1], exact=True),
+        "exact",
+    ),
+]
+
 ATOMICS = [
     *each(
         [
@@ -208,7 +216,7 @@ INFERRED_SIZES = [
     Sample(t.factorize, lambda op, a: op(a.index), "inferred"),
 ]
 
-SIZED = [*REDUCTIONS, *STATISTICS, *MESSAGES, *BINNING, *ATOMICS]
+SIZED = [*REDUCTIONS, *STATISTICS, *MESSAGES, *BINNING, *EXACT, *ATOMICS]
 ALL = [*SIZED, *INFERRED_SIZES]
 
 

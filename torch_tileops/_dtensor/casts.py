@@ -84,6 +84,8 @@ def _broadcast_src(given: Arguments) -> Tensor:
     """`src` as the op would broadcast it against an index with a bin per element."""
     src: Tensor = given["src"]
     index = given["index"][0]
+    if given.get("exact"):  # The op's own sum is, or it refuses.
+        return src
     if "input" in given or given.get("is_tuple", True) or src.dim() != index.dim():
         return src
     shape = [

@@ -134,8 +134,8 @@ def scatter_reduce(
     may be smaller than ``src``. Empty bins keep ``input``. With ``include_self``, ``input`` is one
     more value in each bin, and ``reduce`` may also be ``"sub"`` or, for floats, ``"div"``.
 
-    A number or a 0-d ``src`` is what every entry brings. ``src_index``, ``weight`` and ``exact`` are
-    those of :func:`scatter`.
+    A number or a 0-d ``src`` is what every entry brings. ``src_index``, ``weight`` and ``exact``
+    are those of :func:`scatter`.
 
     Example:
         >>> index = torch.tensor([0, 0, 2], dtype=torch.uint8)

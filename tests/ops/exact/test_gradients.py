@@ -53,7 +53,9 @@ def test_a_maximum_of_messages(device):
     src = torch.rand(3, 4, device=device, requires_grad=True)
     index, sources = torch.arange(200).repeat(2), torch.randint(2, (400,))
     sources[200:] = 2
-    maxima = scatter(src, index.to(device), 0, 200, "amax", src_index=sources.to(device), exact=True)
+    maxima = scatter(
+        src, index.to(device), 0, 200, "amax", src_index=sources.to(device), exact=True
+    )
     gradient, found = pulled(maxima, src)
     winners = gradient[index] * (src.cpu()[sources] == maxima.cpu()[index])
     assert_same_bits(found, exact_reference.scatter(winners, sources, 3))
@@ -79,5 +81,7 @@ def test_one_value_for_all_entries(device, is_batched):
 
 def test_a_histogram_with_a_broadcast_weight(device):
     values, weight = torch.rand(300, 2), leaf((2,), device)
-    gradient, found = pulled(histogram(values.to(device), 64, (0, 1), weight=weight, exact=True), weight)
+    gradient, found = pulled(
+        histogram(values.to(device), 64, (0, 1), weight=weight, exact=True), weight
+    )
     assert_same_bits(found, total_of(gradient[(values * 64).long()])[0])

@@ -62,7 +62,9 @@ def test_random_calls(device):
         family=st.sampled_from([None, *FAMILIES]),
         is_transposed=st.booleans(),
     )
-    def check(seed, dtype, kind, length, row, index_form, index_type, reduce, family, is_transposed):
+    def check(
+        seed, dtype, kind, length, row, index_form, index_type, reduce, family, is_transposed
+    ):
         torch.manual_seed(seed)
         src = hard_values(kind, (length, *row), dtype)
         index = torch.randint(4, src.shape if index_form == "per element" else (length,))

@@ -66,7 +66,7 @@ def test_indices_that_broadcast_or_are_smaller(mesh, placement):
     [(Shard(0), Shard(0), WHOLE), (Shard(1), WHOLE, Shard(1)), (WHOLE, Shard(0), Shard(0))],
     ids=["entries", "features", "mixed"],
 )
-@programs.over([p for p in programs.ALL if p is not programs.atomics])
+@programs.over([p for p in programs.ALL if p not in (programs.atomics, programs.exact)])
 def test_every_op(mesh, program, placements):
     check(mesh, program, programs.inputs(DEVICE, 21), placements)
 
@@ -110,6 +110,19 @@ def test_input_counts_once(mesh, reduce):
         return t.scatter_reduce(table.double(), 0, index, x.double().abs() + 1, reduce)
 
     check(mesh, call, (x, index, table), (Shard(0), Shard(0), WHOLE))
+
+
+def test_an_exact_sum_needs_its_entries_on_one_rank(mesh):
+    def calls(x, index, table):
+        sums = t.scatter(x, index, 0, 6, exact=True)
+        return sums, t.gather(table, 0, index, exact=True)
+
+    x, index, table = programs.inputs(DEVICE)
+    check(mesh, calls, (x, index, table), (Shard(1), WHOLE, Shard(1)))
+    x, index = spread(mesh, (x, index), Shard(0))
+    with pytest.raises(NotImplementedError, match="exact=True needs all entries of a bin"):
+        t.scatter(x, index, 0, 6, exact=True)
+    assert t.scatter(x, index, 0, 6, "amax", exact=True).placements == (Partial("max"),)
 
 
 def test_a_rank_may_have_no_entries(mesh):
