@@ -77,7 +77,7 @@ test-newest:
 	tar -c --exclude=_lib --exclude=__pycache__ $(copied) | tar -xC build/newest
 	cd build/newest && CMAKE_ARGS="-DTILEOPS_TESTS=ON -DTILEOPS_EXECUTOR=OFF $(CMAKE_ARGS)" $(with) newest $(build_in_place)
 	cd build/newest && $(TILEOPS_VENV)/bin/python -m $(pytest) -m "newest and not (cuda or wave32 or wave64)" $(ARGS) \
-	  tests/pytorch tests/ops tests/packaging
+	  tests/pytorch tests/ops tests/stock tests/packaging
 
 # Compiles, links and inspects the AMD back end. It needs no AMD GPU.
 hip:

@@ -17,7 +17,9 @@ def chosen_tests(tool: str, more_pytest_arguments: list[str]) -> list[str]:
     folders = ["tests/strategies", *glob.glob("tests/ops/[a-z]*/")]
     # These are slow, and reach no kernel that the others do not.
     slow = ["derivatives", "compile", "torch_func", "vmap", "into_a_target"]
-    slow += ["million", "stall", "every_time", "accurate"]
+    slow += ["million", "stall", "every_time", "accurate", "uniform", "subnormal"]
+    slow += ["(finds_a_bad_index and 0.5)", "(hard_values and (usual or ties or largest))"]
+    slow += ["(every_form and 3000)", "(number_of_bits and 25)", "(bound and 14)"]
     # A damaged plan may lead to sums that nothing has written.
     left_out = [*slow, "damaged"] if tool == "initcheck" else slow
     names = " and ".join(f"not {name}" for name in left_out)

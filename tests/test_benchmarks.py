@@ -69,6 +69,21 @@ def test_the_sweep_runs_without_peers(tmp_path):
     assert json.loads((tmp_path / "sweep_cpu.json").read_text())["cases"][0]["ms"] > 0
 
 
+def test_the_unchanged_programs_give_the_same_results():
+    table = run(
+        sys.executable, "-m", "benchmarks.programs", "--share", 2**-9, "--device", "cpu"
+    ).stdout
+    differences = [float(row.split("|")[-2]) for row in table.splitlines()[4:]]
+    assert len(differences) == 6
+    assert max(differences) < 2e-2
+
+
+def test_every_override_is_timed(tmp_path):
+    options = "--share", 2**-12, "--cases", 2, "--device", "cpu", "--out", tmp_path / "times.json"
+    run(sys.executable, "-m", "benchmarks.overrides", *options)
+    assert len({case["op"] for case in json.loads((tmp_path / "times.json").read_text())}) == 13
+
+
 def test_the_host_benchmark_reports_each_call():
     table = run(sys.executable, "-m", "benchmarks.host", "--device", "cpu").stdout
     assert len(re.findall(r"\| (yes|no) +\| [\d.]+ +\| [\d.]+ ", table)) == 10

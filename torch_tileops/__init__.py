@@ -39,6 +39,8 @@ from ._ops.statistics import (
 )
 from ._ops.synchronize import synchronize
 from ._plan import Plan, ShapedPlan
+from ._stock.report import report
+from ._stock.switch import disable, enable
 
 __version__ = "0.2.0"
 
@@ -66,6 +68,8 @@ __all__ = [
     "bincount",
     "build_info",
     "cmake_prefix_path",
+    "disable",
+    "enable",
     "factorize",
     "gather",
     "gather_dot",
@@ -74,6 +78,7 @@ __all__ = [
     "include_dir",
     "plan",
     "plan_from_offsets",
+    "report",
     "scatter",
     "scatter_log_softmax",
     "scatter_logsumexp",

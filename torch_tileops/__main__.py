@@ -1,4 +1,5 @@
-"""Prints what this build is, and checks a few results on each device."""
+"""Prints what this build is, and checks a few results on each device. Or, with `run`, runs
+a program under `enable()`."""
 
 import platform
 import sys
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 import torch_tileops
+from torch_tileops._stock.command import run
 
 
 def _results(device: torch.device) -> Iterator[tuple[str, Tensor, list[float]]]:
@@ -37,6 +39,11 @@ def _first_fault(device: torch.device) -> str | None:
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["run"]:
+        run(sys.argv[2:])
+    if sys.argv[1:]:
+        print("usage: python -m torch_tileops [run [--help] ...]", file=sys.stderr)
+        return 0 if sys.argv[1] in ("-h", "--help") else 2
     info = torch_tileops.build_info()
     gpu = f", {info['gpu']} for {info['architectures']}" if info["gpu"] != "none" else ""
     print(f"torch_tileops {torch_tileops.__version__}")

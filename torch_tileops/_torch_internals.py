@@ -4,7 +4,9 @@ A new release may change any of it. Parts of PyTorch that take seconds to import
 the function that needs them.
 """
 
+import copy
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
@@ -54,6 +56,15 @@ def running_node() -> Any:
     return torch._C._current_autograd_node()
 
 
+def latest_node_number() -> int:
+    """That of the node which this thread has made last."""
+    return int(torch.autograd._get_sequence_nr()) - 1
+
+
+def number_of_node(node: Any) -> int:
+    return int(node._sequence_nr())
+
+
 def gradient_type(node: Any, number: int) -> torch.dtype:
     """The type to which autograd casts that incoming gradient of `node`."""
     dtype: torch.dtype = node._input_metadata[number].dtype
@@ -79,7 +90,7 @@ def add_to_cache_key(tag: str) -> None:
         setting.env_value_default += tag
 
 
-def inductor_options(mode: str | None) -> dict[str, Any]:
+def inductor_options(mode: str | None = None) -> dict[str, Any]:
     """What `mode` changes, and the joint passes that are set."""
     from torch._inductor import config, list_mode_options
 
@@ -91,6 +102,35 @@ def compile_with_inductor(module: Any, inputs: Sequence[Any], options: dict[str,
     from torch._inductor.compile_fx import compile_fx
 
     return compile_fx(module, inputs, config_patches=options)
+
+
+def change_inductor_options(
+    change: Callable[[dict[str, Any]], dict[str, Any]],
+) -> Callable[[], None]:
+    """For every plain `torch.compile`, until the function that this returns is called."""
+    wrapper: Any = torch._TorchCompileInductorWrapper
+    compile_graph = wrapper.__call__
+
+    def compile_changed(self: Any, *args: Any, **kwargs: Any) -> Any:
+        changed = copy.copy(self)
+        changed.config = change(self.config)
+        return compile_graph(changed, *args, **kwargs)
+
+    def switch_to(call: Callable[..., Any]) -> None:
+        wrapper.__call__ = call
+        if "torch._dynamo" in sys.modules:  # No guard tells its graphs apart.
+            torch._dynamo.reset_code_caches()
+
+    switch_to(compile_changed)
+    return lambda: switch_to(compile_graph)
+
+
+def never_compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `torch.compiler.disable`, without the seconds that importing Dynamo takes."""
+    frames: Any = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
 
 
 def reset_cuda_graphs() -> None:

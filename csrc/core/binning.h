@@ -12,6 +12,8 @@ struct BinAxis {
   const double* edges;  // All of them, or for equal bins only the lowest and the highest.
   int64_t bins;
   bool is_even;
+  // Puts a float32 that is near an edge where torch.histc does. It needs Binner::can_guess().
+  bool rounds_as_histc = false;
 
   TILEOPS_HOST_DEVICE int64_t gaps() const { return is_even ? 1 : bins; }
 
@@ -33,7 +35,7 @@ class Binner {
     step_ = (high_ / scale_ - low_ / scale_) / bins;
     // How far, in bins, float32 arithmetic may misplace a value.
     const double reach = std::fmax(std::abs(low_), std::abs(high_));
-    const double error = 0x1p-21 * (reach / step_ + bins);
+    const double error = (axis.rounds_as_histc ? 0x1p-20 : 0x1p-21) * (reach / step_ + bins);
     const bool fits_floats = step_ > 0x1p-100 && reach < 0x1p100;
     certainty_ = axis.is_even && fits_floats && error < 0.25 ? static_cast<float>(0.5 - error) : 0;
     low32_ = static_cast<float>(certainty_ > 0 ? low_ : 0);
@@ -63,6 +65,13 @@ class Binner {
 
   // The bin of a value whose guess is not certain. It may lie outside.
   TILEOPS_HOST_DEVICE int settle(double value, int edge) const {
+    if (axis_.rounds_as_histc) {
+      if (!(value >= low_ && value <= high_)) return -1;
+      const auto bins = static_cast<float>(axis_.bins);
+      const float place =
+          (static_cast<float>(value) - low32_) * bins / (static_cast<float>(high_) - low32_);
+      return static_cast<int>(place < bins ? place : bins - 1);
+    }
     const bool is_below = edge == static_cast<int>(axis_.bins)
                               ? value <= high_
                               : value < even_edge(static_cast<double>(edge));

@@ -10,6 +10,7 @@ from tests.support import programs, samples
 from tests.support.derivatives import check_derivatives
 
 NO_OPS = {"build_info", "cmake_prefix_path", "include_dir", "synchronize"}
+NO_OPS |= {"enable", "disable", "report"}
 
 
 def test_every_public_op_has_a_sample():

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import torch_tileops as t
+from tests.support.op_infos import op_infos
 from tests.support.reference import short_name
 
 pytestmark = [pytest.mark.backends("cpu", "cuda"), pytest.mark.newest]
@@ -36,15 +37,6 @@ MIRRORS = {
     **{f"scatter_reduce.{r}": t.scatter_reduce for r in ("sum", "mean", "prod", "amax", "amin")},
     **{f"index_reduce.{r}": t.scatter_reduce for r in ("mean", "prod", "amax", "amin")},
 }
-
-
-@functools.cache
-def op_infos():
-    # The import takes seconds, so only a process that runs these tests pays for it. Left alone,
-    # it would freeze the flags of torch.backends for later tests.
-    with torch.backends.__allow_nonbracketed_mutation():
-        from torch.testing._internal.common_methods_invocations import op_db
-    return {info.full_name: info for info in op_db}
 
 
 def widened(value):

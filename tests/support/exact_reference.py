@@ -74,7 +74,7 @@ def any_finite(shape, dtype):
 
 
 def hard_values(kind, shape, dtype):
-    """They come from a small pool with both signs, so that large ones cancel and leave small ones."""
+    """From a small pool with both signs, so that large ones cancel and leave small ones."""
     info = torch.finfo(dtype)
     usual = torch.randn(20, dtype=torch.float64)
     pool = {

@@ -8,6 +8,16 @@ from .. import _torch_internals as internals
 _ALWAYS = "tileops.always"
 
 
+def with_passes(options: dict[str, Any]) -> dict[str, Any]:
+    """Inductor's options, with our passes after any of the user's."""
+    from .graph_pass import RewritePass, SavingPass  # which imports Inductor
+
+    patches = internals.inductor_options() | options
+    always = bool(patches.pop(_ALWAYS, False))
+    first, last = internals.FIRST_JOINT_PASS, internals.LAST_JOINT_PASS
+    return patches | {first: RewritePass(always, patches[first]), last: SavingPass(patches[last])}
+
+
 def backend(
     module: Any,
     inputs: Sequence[Any],
@@ -16,13 +26,7 @@ def backend(
     options: dict[str, Any] | None = None,
 ) -> Any:
     """Takes Inductor's ``mode`` and ``options``, and the option ``"tileops.always"``."""
-    from .graph_pass import RewritePass, SavingPass  # which imports Inductor
-
-    patches = internals.inductor_options(mode) | (options or {})
-    always = bool(patches.pop(_ALWAYS, False))
-    first, last = internals.FIRST_JOINT_PASS, internals.LAST_JOINT_PASS
-    patches[first] = RewritePass(always, patches[first])
-    patches[last] = SavingPass(patches[last])
+    patches = with_passes(internals.inductor_options(mode) | (options or {}))
     return internals.compile_with_inductor(module, inputs, patches)
 
 

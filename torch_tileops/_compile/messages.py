@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch.fx import Node, map_arg
 
+from .._torch_internals import UNSAFE_VIEW
 from .builder import Builder
 from .indices import as_line, narrowed, wrapped
 from .nodes import (
@@ -26,6 +27,8 @@ from .stock import spans, wraps_negatives
 
 # The kernels read a row in runs that share a weight. Shorter runs waste most of each load.
 _MIN_ELEMENTS_PER_WEIGHT = 32
+_RESHAPES = aten.view.default, UNSAFE_VIEW.default, aten.clone.default, aten.alias.default
+_IOTA = torch.ops.prims.iota.default
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,54 @@ def read_messages(builder: Builder, src: Node, dim: int) -> Messages | None:
     src, reader = origin(src), _RowReader(builder, dim)
     rows = reader.read(src)
     if rows is not None or src.target is not aten.mul.Tensor:
-        return rows
+        return rows or (_read_repeated_rows(builder, src) if dim == 0 else None)
     for values, scale in args_of(src), reversed(args_of(src)):
         if _is_like(values, src) and (weight := _as_weight(builder, scale, src, dim)):
             rows = reader.read(values)
             if rows is not None:
                 return replace(rows, weight=weight)
+    return None
+
+
+def _read_repeated_rows(builder: Builder, src: Node) -> Messages | None:
+    """Sees through `(x[:, None] * weight[..., None]).flatten(0, 1)`, and an `expand` of x alone."""
+    whole = src
+    while whole.target in _RESHAPES and fake(args_of(whole)[0]).dim() > 0:
+        whole = args_of(whole)[0]
+    *lead, width = fake(whole).shape
+    if fake(src).dim() != 2 or not same([width], fake(src).shape[1:]):
+        return None
+    if builder.is_backward and not is_backward(whole):  # as in _RowReader
+        return None
+    if whole.target is aten.expand.default:
+        choices = [(args_of(whole)[0], None)]
+    elif whole.target is aten.mul.Tensor and all(map(is_tensor, args_of(whole))):
+        choices = [args_of(whole), args_of(whole)[::-1]]
+    else:
+        return None
+
+    call, sizes = builder.share, builder.sizes(whole)
+
+    def per_entry(column: Node) -> Node:
+        spread = call(aten.expand.default, column, [*sizes[:-1], 1])
+        return call(aten.view.default, dense(spread), [-1])
+
+    def dense(node: Node) -> Node:
+        return call(aten.clone.default, node, memory_format=torch.contiguous_format)
+
+    for rows, scale in choices:
+        own = fake(rows).shape
+        if not same(own[-1:], [width]) or fake(rows).dtype != fake(src).dtype:
+            continue
+        if scale and not (fake(scale).is_floating_point() and same(fake(scale).shape[-1:], [1])):
+            continue
+        if not builder.assume_at_most(2 * math.prod(own[:-1]), math.prod(lead)):
+            continue
+        table = call(aten.view.default, dense(rows), [-1, sizes[-1]])
+        options = {"start": 0, "step": 1, "dtype": torch.int64, "device": fake(src).device}
+        numbers = call(_IOTA, builder.size(table, 0), **options, requires_grad=False)
+        column = call(aten.view.default, numbers, [*builder.sizes(rows)[:-1], 1])
+        return Messages(table, per_entry(column), scale and per_entry(scale))
     return None
 
 

@@ -65,5 +65,7 @@ def require_gain(work: Work) -> None:
             raise LeftAloneError("on one thread, Inductor's loop needs no atomics")
         return
     fits_table = cells <= _MAX_TABLE_CELLS and entries >= _MIN_ENTRIES_PER_TABLE_BIN * bins
-    if not fits_table and (width < MIN_MESSAGE_WIDTH or elements < _MIN_SORTED_ELEMENTS):
+    is_partitioned = width == work.tables == 1
+    sorts = elements >= _MIN_SORTED_ELEMENTS and (is_partitioned or width >= MIN_MESSAGE_WIDTH)
+    if not fits_table and not sorts:
         raise LeftAloneError(f"atomics may be as fast for {entries} rows of {width} in {bins} bins")

@@ -60,21 +60,6 @@ class StrideSums {
   int64_t steps_left_ = int64_t{1} << 20;
 };
 
-bool overlaps_itself(const at::Tensor& tensor) {
-  if (tensor.numel() == 0 || tensor.is_non_overlapping_and_dense()) return false;
-  // Of two different elements, one is ahead on the first axis on which they differ.
-  for (int64_t first = 0; first < tensor.dim(); ++first) {
-    if (tensor.size(first) == 1) continue;
-    StrideSums sums;
-    for (int64_t axis = first; axis < tensor.dim(); ++axis) {
-      const int64_t last = tensor.size(axis) - 1;
-      sums.add(tensor.stride(axis), axis == first ? 1 : -last, last);
-    }
-    if (sums.can_fall_in(0, 0)) return true;
-  }
-  return false;
-}
-
 bool overlap(const at::Tensor& a, const at::Tensor& b) {
   if (a.numel() == 0 || b.numel() == 0) return false;
   StrideSums sums;
@@ -90,6 +75,21 @@ bool overlap(const at::Tensor& a, const at::Tensor& b) {
 }
 
 }  // namespace
+
+bool overlaps_itself(const at::Tensor& tensor) {
+  if (tensor.numel() == 0 || tensor.is_non_overlapping_and_dense()) return false;
+  // Of two different elements, one is ahead on the first axis on which they differ.
+  for (int64_t first = 0; first < tensor.dim(); ++first) {
+    if (tensor.size(first) == 1) continue;
+    StrideSums sums;
+    for (int64_t axis = first; axis < tensor.dim(); ++axis) {
+      const int64_t last = tensor.size(axis) - 1;
+      sums.add(tensor.stride(axis), axis == first ? 1 : -last, last);
+    }
+    if (sums.can_fall_in(0, 0)) return true;
+  }
+  return false;
+}
 
 void check_no_self_overlap(const char* name, const at::Tensor& written) {
   TORCH_CHECK_VALUE(!overlaps_itself(written), name, " is written in place, so its elements must ",

@@ -8,6 +8,9 @@
 
 namespace torch_tileops::ops {
 
+// Also true if that is too hard to tell.
+bool overlaps_itself(const at::Tensor& tensor);
+
 void check_no_self_overlap(const char* name, const at::Tensor& written);
 void check_no_overlap(const char* name, const at::Tensor& written, const std::string& other_name,
                       const at::Tensor& other);

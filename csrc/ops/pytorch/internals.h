@@ -92,6 +92,8 @@ using ReadScalar = at::_ops::_local_scalar_dense;
 using Copy = at::_ops::copy_;
 inline constexpr const char* kOpsWithSizesFromData[] = {"nonzero", "masked_select", "_unique2",
                                                         "unique_dim", "unique_consecutive"};
+inline constexpr const char* kIndexPut = "_index_put_impl_";
+inline constexpr const char* kEmbeddingBagBackward = "_embedding_bag_dense_backward";
 
 // Reverse mode
 

@@ -60,6 +60,11 @@ void Runner::check_index() {
   if (layout.length() > 0) context_.raise_if_found(backend_.check(layout, context_));
 }
 
+bool Runner::is_index_in_range() {
+  must_check_ = false;
+  return !backend_.check(describe_index(shapes_, index_), context_);
+}
+
 void Runner::check_before_writing() {
   if (backend_.deferred_errors() == nullptr) check_index();
 }

@@ -33,6 +33,8 @@ class Runner {
   CallContext& context() { return context_; }
   // Reports a bad index now, if that is still to do.
   void check_index();
+  // The same with no error, for the CPU. Nothing checks the index again.
+  bool is_index_in_range();
   // For an op that must leave its target alone on an error: the CPU then checks before it writes.
   void check_before_writing();
 

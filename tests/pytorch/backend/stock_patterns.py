@@ -48,7 +48,17 @@ def stock_mean(a):
     return zeros(a).scatter_reduce(0, spread(a.narrow, rows), rows, "mean", include_self=False)
 
 
+def at_depths(a, is_weighted):
+    """Each node's row goes to several bins."""
+    count = a.nodes.shape[0]
+    rows = a.nodes[:, None]
+    rows = a.edges[:count, :3, None] * rows if is_weighted else rows.expand(-1, 3, -1)
+    return zeros(a).index_add(0, a.index[: 3 * count], rows.flatten(0, 1))
+
+
 PATTERNS = {
+    "weighted_depths": (lambda a: at_depths(a, True), [WEIGHTED]),
+    "depths": (lambda a: at_depths(a, False), [MESSAGES]),
     "index_add": (lambda a: zeros(a).index_add_(0, a.narrow.long(), a.edges), ["scatter"]),
     "into_a_base": (lambda a: a.nodes.index_add(0, a.index, a.edges, alpha=2), ["scatter_reduce"]),
     "bfloat16": (

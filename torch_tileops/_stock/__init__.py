@@ -1,0 +1,1 @@
+"""Makes unchanged programs faster: `enable`, `report`, and the command `run`."""

@@ -1,0 +1,1 @@
+"""`run` puts this folder on PYTHONPATH, so that every Python process begins with its module."""
