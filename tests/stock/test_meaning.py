@@ -50,7 +50,7 @@ def test_other_types(device, dtype):
 
 @pytest.mark.backends("cpu", "cuda")
 def test_large_calls_reach_our_kernels_by_themselves(device, two_threads):
-    scale, taken = 2**12 if device.type == "cuda" else 2**7, set()
+    scale, taken = 2**13 if device.type == "cuda" else 2**7, set()
     for name, call in CALLS.items():
         if "amin" not in name and "True" not in name:
             expected = with_gradients(call, Operands(1, device, scale=scale))

@@ -1,4 +1,5 @@
 // bincount and histc.
+#include <ATen/Dispatch.h>
 #include <ATen/ops/aminmax.h>
 #include <ATen/ops/stack.h>
 
@@ -16,6 +17,17 @@ std::pair<at::Scalar, at::Scalar> extremes_of(const Tensor& values) {
   return {both[0].item(), both[1].item()};
 }
 
+// With many bins the stock CPU kernel is faster, and a few entries tell the scale. On a GPU they
+// would cost a wait, and there it is not faster.
+int64_t guessed_bins(const Tensor& index) {
+  int64_t bins = 0;
+  AT_DISPATCH_INTEGRAL_TYPES(index.scalar_type(), "bincount", [&] {
+    for (int64_t i = 0; index.is_cpu() && i < index.numel(); i += index.numel() / 8 + 1)
+      bins = std::max<int64_t>(bins, index.const_data_ptr<scalar_t>()[i * index.stride(0)]);
+  });
+  return bins;
+}
+
 }  // namespace
 
 Offer bincount(const StockCall& call) {
@@ -31,7 +43,8 @@ Offer bincount(const StockCall& call) {
       (weights.defined() &&
        (weights.sizes() != index.sizes() || call.must_be_deterministic_on_gpu())))
     return Verdict::kUnusual;
-  if (!gains(call, {Stock::kBincount, index.numel(), 1, least})) return Verdict::kNoGain;
+  if (!gains(call, {Stock::kBincount, index.numel(), 1, std::max(least, guessed_bins(index))}))
+    return Verdict::kNoGain;
   return [&, weights, least] {
     const auto [lowest, highest] = extremes_of(index);
     if (lowest.toLong() < 0 || highest.toLong() == std::numeric_limits<int64_t>::max())

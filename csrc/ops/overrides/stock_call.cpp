@@ -1,7 +1,6 @@
 #include "ops/overrides/stock_call.h"
 
 #include <ATen/ExpandUtils.h>
-#include <ATen/ops/empty.h>
 
 #include "ops/checks/types.h"
 
@@ -17,7 +16,9 @@ Tensor wrapped(const Tensor& part, int64_t size) {
 }  // namespace
 
 Tensor StockCall::result(c10::IntArrayRef shape) const {
-  return out.defined() ? out.resize_(shape) : at::empty(shape, tensor(0).options());
+  if (out.defined()) return out.resize_(shape);
+  const CallContext context(kind, tensor(0).device());
+  return context.empty(c10::fromIntArrayRefSlow(shape), tensor(0).scalar_type());
 }
 
 Subscript::Subscript(const Tensor& x, const c10::IValue& indices) {
@@ -72,9 +73,12 @@ int64_t width_after(const Tensor& tensor, int64_t dim) {
 }
 
 Tensor corner_of(const Tensor& tensor, c10::IntArrayRef shape, int64_t skipped) {
-  std::vector<int64_t> sizes = shape.vec();
-  if (skipped >= 0) sizes[skipped] = tensor.size(skipped);
-  return tensor.sizes().equals(sizes) ? tensor : tensor.as_strided(sizes, tensor.strides());
+  Tensor corner = tensor;
+  for (int64_t axis = 0; axis < tensor.dim(); ++axis) {
+    if (axis != skipped && tensor.size(axis) != shape[axis])
+      corner = corner.narrow(axis, 0, shape[axis]);
+  }
+  return corner;
 }
 
 bool covers(const Tensor& tensor, c10::IntArrayRef shape, int64_t skipped) {

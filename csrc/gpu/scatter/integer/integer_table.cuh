@@ -182,9 +182,10 @@ class IntegerTable {
                                     Tile<int64_t, kCount>& amounts) const {
     if (bin_bytes_ >= 4 * kBanks) return;
     const uint32_t first = addresses[0];
-    if (!lanes.any((first == addresses[1]) & (first == addresses[kCount / kTerms - 1]) &
-                   (first != idle())))
-      return;
+    const bool starts_alike = first == addresses[1];
+    const bool ends_alike = first == addresses[kCount / kTerms - 1];
+    const bool has_cell = first != idle();
+    if (!lanes.any(starts_alike && ends_alike && has_cell)) return;
     TILEOPS_UNROLL
     for (int i = 0; i + 1 < kCount; ++i) {
       if (addresses[i] != addresses[i + 1]) continue;

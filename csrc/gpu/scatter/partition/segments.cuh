@@ -60,8 +60,9 @@ class SegmentPacks {
     using namespace tileops;
     int lane = 0;
     TILEOPS_UNROLL
-    for (int step = wave_size() / 2; step > 0; step /= 2)
-      lane += wave_shuffle(through_, lane + step - 1) <= number ? step : 0;
+    for (int step = 32; step > 0; step /= 2) {  // HIP's wave size comes too late for unrolling.
+      if (step < wave_size()) lane += wave_shuffle(through_, lane + step - 1) <= number ? step : 0;
+    }
     return {wave_shuffle(own_, lane),
             (number + wave_shuffle(packs_before_end() - through_, lane)) * kValuePack};
   }
