@@ -109,8 +109,11 @@ def test_float_adds_in_global_memory_work_on_fine_grained_memory_too(architectur
 
 def test_only_the_limbs_of_exact_groups_lie_in_scratch_memory(kernels):
     assert len(named(kernels, "table_kernel")) >= 28
-    users = [name for name, k in kernels.items() if k["private_segment_fixed_size"] != "0"]
-    assert [name for name in users if "::Exact<" not in name] == []
+    for name, kernel in kernels.items():
+        if kernel["private_segment_fixed_size"] != "0" and "::Exact<" not in name:
+            # LLVM can reserve room for scalar registers, and then keep them in vector ones.
+            assert kernel["sgpr_spill_count"] != "0", name
+            assert not re.search("(scratch|buffer)_(load|store)", kernel["code"]), name
 
 
 def test_every_op_has_a_kernel_under_both_keys_and_says_when_there_is_no_device():
