@@ -1,6 +1,7 @@
 """Whole models, each as a baseline and as the same model on these ops."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from examples.fused_gnn import FusedGAT, FusedGCN, Graph
 from .cases import ARXIV_GRAPH
 from .data import draw_index
 
-WIDTH, HEADS, CLASSES = 256, 8, 40
+WIDTH, HEADS, CLASSES = 256, 4, 40
 POINTS, CHANNELS, SEGMENTS = 2**24, 4, 16
 
 
@@ -106,21 +107,19 @@ def _pooling(share: float, device: torch.device) -> tuple[Setup, Setup]:
 
 @contextlib.contextmanager
 def _pyg_enabled() -> Iterator[None]:
-    torch_tileops.pyg.enable()
-    try:
+    with torch_tileops.enable():
         yield
-    finally:
-        torch_tileops.pyg.disable()
 
 
-def _pyg(stock: str, fused: Callable[..., nn.Module] | None, *sizes: int) -> Make:
+def _pyg(stock: str, fused: Callable[..., nn.Module] | None, *sizes: Any) -> Make:
     """Compares PyTorch Geometric's layer `stock` with `fused`, or with itself under `enable()`."""
 
     def make(share: float, device: torch.device) -> tuple[Setup, Setup]:
         import torch_geometric
 
         x, edge_index = _arxiv(share, device)
-        model = Stack(lambda: getattr(torch_geometric.nn, stock)(*sizes)).to(device)
+        layer = getattr(torch_geometric.nn, stock)
+        model = Stack(lambda: layer(*copy.deepcopy(sizes))).to(device)
         baseline = Setup(model, (x, edge_index))
         if fused is None:
             return baseline, Setup(model, baseline.inputs, _pyg_enabled)
@@ -136,7 +135,12 @@ COMPARISONS = [
     Comparison("sage_compiled", "Inductor", _sage),
     Comparison("pooling_compiled", "Inductor", _pooling),
     Comparison("gcn_enabled", "GCNConv", _pyg("GCNConv", None, *_GCN)),
+    Comparison("sage_enabled", "SAGEConv", _pyg("SAGEConv", None, *_GCN)),
+    Comparison("gin_enabled", "GINConv", _pyg("GINConv", None, nn.Linear(*_GCN))),
+    Comparison("max_enabled", "GraphConv", _pyg("GraphConv", None, *_GCN, "max")),
     Comparison("gat_enabled", "GATConv", _pyg("GATConv", None, *_GAT)),
+    Comparison("gatv2_enabled", "GATv2Conv", _pyg("GATv2Conv", None, *_GAT)),
+    Comparison("transformer_enabled", "TransformerConv", _pyg("TransformerConv", None, *_GAT)),
     Comparison("gcn_fused", "GCNConv", _pyg("GCNConv", FusedGCN, *_GCN)),
     Comparison("gat_fused", "GATConv", _pyg("GATConv", FusedGAT, *_GAT)),
 ]

@@ -48,6 +48,13 @@ def base_of(tensor: Tensor) -> Tensor | None:
     return tensor._base
 
 
+def has_hooks(module: torch.nn.Module) -> bool:
+    """Whether a call of it runs a hook, of its own or one for all modules."""
+    kinds = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+    common = torch.nn.modules.module
+    return any(getattr(module, kind) or getattr(common, f"_global{kind}") for kind in kinds)
+
+
 # Autograd
 
 

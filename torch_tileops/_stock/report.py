@@ -13,6 +13,7 @@ import torch
 
 from .. import _torch_internals as internals
 from .._library import ops
+from ..pyg._fusion import outcomes as layer_outcomes
 
 # As Watching in csrc/ops/overrides/tally.h.
 FIRST_CALLS, ALL_CALLS, COMPARING = range(3)
@@ -25,6 +26,8 @@ _LIBRARIES = tuple(
 )
 _NODES_KEPT = 10_000
 _ELSEWHERE = "(not traced)"
+_FOR_OPS = "torch_tileops", "PyTorch"
+_FOR_LAYERS = "torch_tileops, fused", "torch_tileops, not fused"
 
 
 @dataclass
@@ -44,6 +47,7 @@ _lines_of_nodes: OrderedDict[int, str] = OrderedDict()
 def clear() -> None:
     with _lock:
         _calls.clear()
+        layer_outcomes.clear()
 
 
 def _line_of(frame: FrameType | None) -> str:
@@ -86,26 +90,30 @@ def _as_text(line: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 
 
-def _row(line: str, op: str, verdict: str, calls: _Calls) -> list[str]:
+def _row(line: str, op: str, verdict: str, calls: _Calls, words: tuple[str, str]) -> list[str]:
     row = [_as_text(line), op, str(calls.count)]
     if watching == COMPARING:
         figures = 1e3 * calls.our_seconds, 1e3 * calls.stock_seconds, calls.difference
         row += ["" if calls.difference is None else f"{figure:.3g}" for figure in figures]
-    return [*row, f"PyTorch: {verdict}" if verdict else "torch_tileops"]
+    return [*row, f"{words[1]}: {verdict}" if verdict else words[0]]
 
 
 def rows() -> list[list[str]]:
     with _lock:
-        found = [_row(*key, calls) for key, calls in _calls.items()]
+        found = [_row(*key, calls, _FOR_OPS) for key, calls in _calls.items()]
     unlocated = zip(*ops._unlocated_stock_calls(), strict=True)
-    return found + [_row(_ELSEWHERE, op, why, _Calls(n)) for op, why, n in unlocated if n > 0]
+    found += [_row(_ELSEWHERE, op, why, _Calls(n), _FOR_OPS) for op, why, n in unlocated if n > 0]
+    for (layer, why), n in list(layer_outcomes.items()):
+        found.append(_row(layer, "look-up of nodes", why, _Calls(n), _FOR_LAYERS))
+    return found
 
 
 def report() -> str:
     """A table of the stock calls since the overrides were turned on: what ran where, and why.
 
     It names the lines of the first 100 calls of each op and outcome, and counts the others.
-    ``python -m torch_tileops run --report`` names them all.
+    ``python -m torch_tileops run --report`` names them all. It also says which layers of PyTorch
+    Geometric were fused.
 
     Example:
         >>> with enable():

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..compat._recording import is_scripting
 from . import _stand_ins
+from ._deferred import stored
 
 __all__ = ["disable", "enable"]
 
@@ -33,6 +34,7 @@ _swaps: list[_Swap] = []
 def enable() -> None:
     """Moves PyTorch Geometric's ``scatter``, ``segment``, ``softmax`` and row look-ups to our ops.
 
+    Layers whose message is a weighted ``x_j`` then store no row per edge.
     It reaches modules and models that exist already, and those that come later. It warns of an
     untested version, and of each function that it leaves alone because it has changed.
     """
@@ -99,9 +101,9 @@ def _with_fallback(stand_in: _Function, original: _Function) -> _Function:
             result = None  # The original takes these arguments, or has its own error for them.
         except IndexError:
             if _checks_indices(stand_in, [*args, *kwargs.values()]):
-                original(*args, **kwargs)  # for its own error
+                original(*map(stored, args), **kwargs)  # for its own error
             raise
-        return original(*args, **kwargs) if result is None else result
+        return original(*map(stored, args), **kwargs) if result is None else result
 
     # TorchScript compiles the original, so that a saved model loads without this package.
     vars(replacement)["__prepare_scriptable__"] = lambda: original

@@ -19,6 +19,8 @@ from .._torch_internals import FakeTensor
 from ..compat._recording import is_recording
 from ..compat.torch_scatter._bins import segments_to_reduce
 from ..compat.torch_scatter._reductions import editable, reduce_bins
+from ._deferred import Rows, stored
+from ._fusion import deferred_rows
 
 _DEVICES = ("cpu",) if build_info()["gpu"] == "none" else ("cpu", "cuda")
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
@@ -44,6 +46,9 @@ def _lies_along(index: Tensor | None, src: Tensor, dim: int) -> bool:
 def scatter(
     src: Tensor, index: Tensor, dim: int = 0, dim_size: int | None = None, reduce: Reduce = "sum"
 ) -> Tensor | None:
+    if isinstance(src, Rows):
+        return src.reduced(index, dim_size, reduce)
+    src = stored(src)
     if not (_takes(src, _NUMBERS) and _lies_along(index, src, dim) and reduce in _REDUCTIONS):
         return None
     # The original's mean of integers is a true division, and it broadcasts an index of one entry.
@@ -52,6 +57,7 @@ def scatter(
 
 
 def segment(src: Tensor, ptr: Tensor, reduce: str = "sum") -> Tensor | None:
+    src = stored(src)
     if not (_takes(src, _FLOATS) and reduce in _REDUCTIONS):
         return None
     return reduce_bins(src, segments_to_reduce(src, ptr, None), reduce)
@@ -86,8 +92,9 @@ def _check_covers_all(ptr: Tensor, index: Tensor) -> None:
         gather(ptr[1:], 0, index[:: max(len(index) - 1, 1)])
 
 
-def _index_select(self: Any, src: Tensor, index: Tensor) -> Tensor | None:
+def _index_select(self: Any, src: Tensor, index: Tensor) -> Tensor | Rows | None:
     """The method that makes ``x_i`` and ``x_j``. Its backward pass is a scatter of ours."""
     if not (_takes(src, _NUMBERS) and _lies_along(index, src, self.node_dim)):
         return None
-    return gather(src, self.node_dim, index)
+    rows = None if torch.compiler.is_compiling() else deferred_rows(self, src, index)
+    return gather(src, self.node_dim, index) if rows is None else rows
