@@ -20,8 +20,10 @@ TYPES = torch.float32, torch.float64, torch.int64, torch.uint8, torch.bool, torc
 def results_of(info, device, dtype):
     torch.manual_seed(0)
     has_gradients = dtype.is_floating_point and info.supports_autograd
+    # Importing PyTorch Geometric replaces torch.index_select, with one that refuses a 0-d input.
+    op = info.method_variant if info.name == "index_select" else info.op
     for sample in info.sample_inputs_func(info, device, dtype, has_gradients):
-        result = info.op(sample.input, *sample.args, **sample.kwargs)
+        result = op(sample.input, *sample.args, **sample.kwargs)
         yield result
         if result.requires_grad:
             operands = sample.input, *sample.args

@@ -15,6 +15,8 @@ using tileops::div_ceil;
 
 constexpr double kMaxCrowdedWidth = 16;  // Wider rows seldom recur within a batch.
 constexpr double kFewCells = 2048;
+// The L2 cache does the atomics, so memory that is faster than an H100's does not speed them up.
+constexpr double kFastestAtomicByte = 1.0 / 2800;
 // The fit sees only calls in any order, where a sort of narrow rows is never a rival. So these are
 // set by hand: what such a row costs out of turn, and how much longer exact groups take.
 constexpr int64_t kLoneSectorBytes = 64;
@@ -212,7 +214,7 @@ double Costs::atomics_on(double row_bytes, double all_bytes) const {
   const double hit = std::max(terms_.atomic_row, row_bytes * terms_.atomic_byte);
   const double miss =
       std::max(terms_.missed_sector, terms_.missed_row + row_bytes * terms_.missed_byte);
-  return ((1 - misses) * hit + misses * miss) * byte_;
+  return ((1 - misses) * hit + misses * miss) * std::max(byte_, kFastestAtomicByte);
 }
 
 double Costs::finishing(const CellsShape& shape, int cell_bytes) const {
