@@ -65,7 +65,7 @@ def running_node() -> Any:
 
 def latest_node_number() -> int:
     """That of the node which this thread has made last."""
-    return int(torch.autograd._get_sequence_nr()) - 1
+    return int(torch._C._autograd._get_sequence_nr()) - 1
 
 
 def number_of_node(node: Any) -> int:

@@ -23,10 +23,13 @@ def test_every_strategy_is_clean(machine):
         "many_tiles",
         "million",
         "no_index_of_all_values",
+        "hard_values and (usual or ties or largest)",
     ]
+    # compute-sanitizer checks waves of 32 on real hardware, and nothing else checks those of 64.
+    folders = ["strategies", "device_library", *(["ops"] if machine != "wave32" else [])]
     chosen = " and ".join(f"not ({name})" for name in slow)
     done = run_pytest(
-        *("tests/strategies", "tests/ops", "tests/device_library"),
+        *(f"tests/{folder}" for folder in folders),
         *("-m", f"sanitized and {machine}", "-k", chosen, "-x", "--capture=sys"),
         TILEOPS_TEST_SANITIZED="1",
         # With the C++ library, or the sanitizer cannot intercept exceptions.

@@ -80,7 +80,7 @@ def _is_in_propagate(layer: Any, base: Any) -> bool:
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
-    callers = []
+    callers: list[FrameType] = []
     while frame and len(callers) < 3:
         callers.append(frame)
         frame = frame.f_back
