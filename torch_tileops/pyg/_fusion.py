@@ -9,7 +9,7 @@ import functools
 import re
 import sys
 from collections import Counter
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import torch
@@ -67,10 +67,7 @@ def _obstacle(layer: Any, nodes: Tensor, index: Tensor) -> str:
         return "its aggregation is no plain sum, mean, maximum or minimum"
     if any(name.endswith(("_i", "_j")) for name in layer._fused_user_args):
         return "its update needs values per edge"
-    message: Any = getattr(layer.message, "__func__", None)
-    if message is not nn.TransformerConv.message and not (
-        hasattr(message, "__code__") and _only_multiplies(message.__code__)
-    ):
+    if not _is_known_message(getattr(layer.message, "__func__", None), nn):
         return "its message is more than a weighted x_j"
     return ""
 
@@ -102,6 +99,14 @@ def _aggregates_plainly(layer: Any, nn: Any) -> bool:
         in (kinds.SumAggregation, kinds.MeanAggregation, kinds.MaxAggregation, kinds.MinAggregation)
         and vars(module).keys().isdisjoint(("forward", "reduce"))
         and not internals.has_hooks(module)
+    )
+
+
+def _is_known_message(message: Any, nn: Any) -> bool:
+    """That of `TransformerConv` also takes dot products, and is trusted by where it was defined."""
+    return isinstance(message, FunctionType) and (
+        message.__globals__.get("__name__") == nn.TransformerConv.__module__
+        or _only_multiplies(message.__code__)
     )
 
 

@@ -176,6 +176,16 @@ def test_code_of_its_own_gets_tensors(device):
     assert not is_fused(Twice(), x, edges, weights(70, WIDTH, device=device))
 
 
+def test_a_replaced_message_of_a_transformer_gets_tensors(device, monkeypatch):
+    def message(self, query_i, key_j, value_j, edge_attr, index, ptr, size_i):
+        return value_j - query_i
+
+    x, edges = random_graph(device)
+    layer = FUSED["transformer"]().to(x)
+    monkeypatch.setattr(nn.TransformerConv, "message", message)
+    assert not is_fused(layer, x, edges)
+
+
 @pytest.mark.parametrize(
     "register",
     [
