@@ -79,6 +79,7 @@ class ExactResult {
   TILEOPS_HOST_DEVICE static Float to_odd(Float nearest, double rest) {
     using Bits = tileops::BitsOf<Float>;
     const auto bits = bit_cast<Bits>(nearest);
+    // NOLINTNEXTLINE(misc-redundant-expression): it is NaN for an infinity.
     const bool is_rounded = rest != 0, is_finite = nearest - nearest == 0;
     const Bits was_rounded_outwards =
         (bits >> (8 * sizeof(Bits) - 1)) ^ static_cast<Bits>(bit_cast<uint64_t>(rest) >> 63);

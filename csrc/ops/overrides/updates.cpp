@@ -60,7 +60,7 @@ Offer offer_update(const StockCall& call, Update update) {
     };
     const Shapes shapes = scatter_reduce_shapes(reached(input), index, update.dim, update.src);
     return with_runner(call, shapes, index, update.wraps, [&](Runner& runner) {
-      const Tensor result = call.is_in_place ? input : call.result(input.sizes()).copy_(input);
+      Tensor result = call.is_in_place ? input : call.result(input.sizes()).copy_(input);
       const Tensor src = update.alpha.equal(1) ? update.src : update.src.mul(update.alpha);
       runner.scatter(src, reached(result), update.reduction);
       return result;
