@@ -69,10 +69,8 @@ def _reduced(op: Any, spread: Spread, axes: _Axes) -> DTensor:
         return spread.result(op(**spread.local), axes.bins)
     # First, since a share calls the op with other types and options, which could hide a fault.
     dtype = _result_type(op, spread)
-    rounds = (dtype.is_floating_point or dtype.is_complex) and KINDS[
-        spread.local["reduce"]
-    ] == "sum"
-    if rounds and spread.local["exact"]:
+    rounds = dtype.is_floating_point or dtype.is_complex
+    if rounds and KINDS[spread.local["reduce"]] == "sum" and spread.local["exact"]:
         raise NotImplementedError(
             "exact=True needs all entries of a bin on one rank, but they are sharded. "
             "Replicate them first."

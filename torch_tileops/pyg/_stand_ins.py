@@ -19,7 +19,7 @@ from .._torch_internals import FakeTensor
 from ..compat._recording import is_recording
 from ..compat.torch_scatter._bins import segments_to_reduce
 from ..compat.torch_scatter._reductions import editable, reduce_bins
-from ._deferred import Rows, stored
+from ._deferred import PLAIN_TYPES, Rows, stored
 from ._fusion import deferred_rows
 
 _DEVICES = ("cpu",) if build_info()["gpu"] == "none" else ("cpu", "cuda")
@@ -31,7 +31,7 @@ _REDUCTIONS = ("sum", "add", "mean", "min", "max", "amin", "amax", "mul")
 def _takes(src: Tensor, dtypes: tuple[torch.dtype, ...]) -> bool:
     return (
         # A subclass may give indexing a meaning of its own.
-        type(src) in (Tensor, torch.nn.Parameter, FakeTensor)
+        type(src) in (*PLAIN_TYPES, FakeTensor)
         and src.dtype in dtypes
         and src.layout == torch.strided
         and src.device.type in _DEVICES
