@@ -82,6 +82,25 @@ struct FixedPoint {
     if (std::isfinite(value)) return term.addend();
     return {std::isnan(value) ? kNans : value > 0 ? kPlusInfinities : kMinusInfinities, 1};
   }
+
+  template <class Visit>
+  TILEOPS_HOST_DEVICE static void for_each_addend(float value, Visit visit) {
+    static_assert(std::is_same_v<Value, float>);
+    visit(addend_of(value, terms_of(value)[0]));
+  }
+
+  // `value` is a sum of numbers of type Value.
+  template <class Visit>
+  TILEOPS_HOST_DEVICE static void for_each_addend(double value, Visit visit) {
+    const auto terms = terms_of(value);
+    TILEOPS_NO_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      Term term = i == 0 ? terms[0] : terms[1];
+      term.position += FixedPoint<double>::kLowestExponent - kLowestExponent;
+      if (term.position < 0) term = {0, term.significand >> tileops::minimum(-term.position, 31)};
+      visit(addend_of(value, term));
+    }
+  }
 };
 
 // One sum's limbs, `stride` apart. No other thread uses them meanwhile.
@@ -93,11 +112,6 @@ class Limbs : public FixedPoint<Value> {
   TILEOPS_HOST_DEVICE explicit Limbs(int64_t* first, int64_t stride = 1)
       : first_(first), stride_(stride) {}
 
-  TILEOPS_HOST_DEVICE void clear() const {
-    TILEOPS_NO_UNROLL
-    for (int limb = 0; limb < Format::kLimbs; ++limb) at(limb) = 0;
-  }
-
   // From the first that is not 0 to the last. A GPU has many of these loads in flight.
   TILEOPS_HOST_DEVICE RangeOf<int> in_use() const {
     RangeOf<int> used = {};
@@ -108,31 +122,20 @@ class Limbs : public FixedPoint<Value> {
     return used;
   }
 
-  // Only a damaged plan, which leads to sums that nothing has written, can go beyond the last limb.
+  // Returns the carry, which the caller must add too.
+  TILEOPS_HOST_DEVICE Addend add_once(Addend addend) const {
+    const int64_t old = at(addend.limb);
+    at(addend.limb) = static_cast<int64_t>(static_cast<uint64_t>(old) + addend.amount);
+    return {addend.limb + 2, carry_of(old, addend.amount)};
+  }
+
   TILEOPS_HOST_DEVICE void add(Addend addend) const {
     TILEOPS_NO_UNROLL
-    for (; addend.amount != 0 && addend.limb < Format::kLimbs; addend.limb += 2) {
-      const int64_t old = at(addend.limb);
-      at(addend.limb) = static_cast<int64_t>(static_cast<uint64_t>(old) + addend.amount);
-      addend.amount = carry_of(old, addend.amount);
-    }
+    while (addend.amount != 0) addend = add_once(addend);
   }
 
-  TILEOPS_HOST_DEVICE void add(float value) const {
-    static_assert(std::is_same_v<Value, float>);
-    add(Format::addend_of(value, terms_of(value)[0]));
-  }
-
-  // `value` is a sum of numbers of type Value.
   TILEOPS_HOST_DEVICE void add(double value) const {
-    const auto terms = terms_of(value);
-    TILEOPS_NO_UNROLL
-    for (int i = 0; i < 2; ++i) {
-      Term term = i == 0 ? terms[0] : terms[1];
-      term.position += FixedPoint<double>::kLowestExponent - Format::kLowestExponent;
-      if (term.position < 0) term = {0, term.significand >> tileops::minimum(-term.position, 31)};
-      add(Format::addend_of(value, term));
-    }
+    Format::for_each_addend(value, [&](Addend addend) { add(addend); });
   }
 
   TILEOPS_HOST_DEVICE void add(const Limbs& more) const {
@@ -140,17 +143,17 @@ class Limbs : public FixedPoint<Value> {
     for (int limb = 0; limb < Format::kLimbs; ++limb) add(Addend{limb, more.at(limb)});
   }
 
-  // The first 64 bits of the sum, of which the last is set if any later one is. They round as the
-  // whole would.
   TILEOPS_HOST_DEVICE ShortSum total() const {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
     const double unbounded = (at(Format::kPlusInfinities) != 0 ? kInfinity : 0) -
                              (at(Format::kMinusInfinities) != 0 ? kInfinity : 0);
     if (at(Format::kNans) != 0) return {std::numeric_limits<double>::quiet_NaN(), 0};
-    if (unbounded != 0) return {unbounded, 0};
+    return unbounded != 0 ? ShortSum{unbounded, 0} : total_of(in_use());
+  }
 
-    // A limb has two digits.
-    RangeOf<int> used = in_use();
+  // The first 64 bits of these limbs' sum, of which the last is set if any later one is. They round
+  // as the whole would. The limb above must be 0, since a limb has two digits.
+  TILEOPS_HOST_DEVICE ShortSum total_of(RangeOf<int> used) const {
     used.end = tileops::minimum(used.end + 1, int{Format::kDigits});
     const int sign = for_each_digit(used, 1, [](int /*limb*/, uint32_t /*digit*/) {}) < 0 ? -1 : 1;
     struct Front {

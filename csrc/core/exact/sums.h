@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/exact/limbs.h"
+#include "core/exact/spill.h"
 #include "core/reducers.h"
 
 namespace torch_tileops {
@@ -37,55 +37,45 @@ TILEOPS_HOST_DEVICE void finish_limbs(const Scatter& call, int64_t cell, Limbs<V
 template <class Value>
 struct StoredSum {
   ShortSum head;
-  int has_limbs;  // A damaged plan may read any bits here.
-  int64_t limbs[FixedPoint<Value>::kLimbs];
+  Spill<Value> spill;
 };
 
-// The sum of a group. What `head` cannot hold goes to limbs, which most sums never touch.
+// The sum of a group. Most never touch their spill, which is cleared on its first use.
 template <class Value>
 struct ExactSum {
   ShortSum head;
-  bool has_limbs;
-  Limbs<Value> limbs;
+  bool has_spilled;
+  Spill<Value>& spill;
 
-  template <class Float>
-  TILEOPS_HOST_DEVICE void add_to_limbs(Float value) {
-    use_limbs();
-    limbs.add(value);
+  template <class More>
+  TILEOPS_HOST_DEVICE void add_to_spill(const More& more) {
+    if (!has_spilled) spill.clear();
+    has_spilled = true;
+    spill.add(more);
   }
 
-  TILEOPS_HOST_DEVICE void add(double value) {
-    if (!head.try_add(value)) add_to_limbs(value);
-  }
-
-  TILEOPS_HOST_DEVICE void add(StoredSum<Value>& more) {
+  TILEOPS_HOST_DEVICE void add(const StoredSum<Value>& more) {
+    const ShortSum other = more.head;
+    const bool is_all = more.spill.is_empty();
     TILEOPS_NO_UNROLL
-    for (int i = 0; i < 2; ++i) add(i == 0 ? more.head.high : more.head.low);
-    if (more.has_limbs == 0) return;
-    use_limbs();
-    limbs.add(Limbs<Value>(more.limbs));
+    for (int i = 0; i < 2; ++i) {
+      const double value = i == 0 ? other.high : other.low;
+      if (!head.try_add(value)) add_to_spill(value);
+    }
+    if (!is_all) add_to_spill(more.spill);
   }
 
   TILEOPS_HOST_DEVICE void store(StoredSum<Value>& stored) const {
     stored.head = head;
-    stored.has_limbs = has_limbs;
-    if (!has_limbs) return;
-    Limbs<Value>(stored.limbs).clear();
-    Limbs<Value>(stored.limbs).add(limbs);
+    has_spilled ? spill.copy_to(stored.spill) : stored.spill.clear();
   }
 
   // Leaves `head` as what the sum rounds like.
   TILEOPS_HOST_DEVICE void close() {
-    if (!has_limbs) return;
+    if (!has_spilled) return;
     TILEOPS_NO_UNROLL
-    for (int i = 0; i < 2; ++i) limbs.add(i == 0 ? head.high : head.low);
-    head = limbs.total();
-  }
-
- private:
-  TILEOPS_HOST_DEVICE void use_limbs() {
-    if (!has_limbs) limbs.clear();
-    has_limbs = true;
+    for (int i = 0; i < 2; ++i) spill.add(i == 0 ? head.high : head.low);
+    head = spill.total();
   }
 };
 
@@ -105,8 +95,8 @@ inline int fit_row_shift(const Scatter& call, const Layout& rows, int row_shift)
   constexpr int kHighest = 28;  // A Loose counts two chunks in an int.
   const int64_t state =
       with_term_type(call, [](auto term) -> int64_t { return sizeof(StoredSum<decltype(term)>); });
-  // The higher levels add up to a thirtieth of the first.
-  const int64_t most = kExactWorkspace / 32 * 30 / (state * rows.inner.size.value() + 8);
+  // The higher levels add up to a seventh of the first at most.
+  const int64_t most = kExactWorkspace / 8 * 7 / (state * rows.inner.size.value() + 8);
   while (row_shift < kHighest && row_count(rows) >> row_shift > most) ++row_shift;
   return row_shift;
 }

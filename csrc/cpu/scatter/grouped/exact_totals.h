@@ -17,7 +17,7 @@ class Totals<Exact<Value>> {
     width_ = width;
     std::fill_n(highs_, width, 0);
     std::fill_n(lows_, width, 0);
-    if (std::exchange(has_any_limbs_, false)) std::fill_n(have_limbs_, kMaxPiece, false);
+    if (std::exchange(has_any_spilled_, false)) std::fill_n(have_spilled_, kMaxPiece, false);
   }
 
   template <class Rows>
@@ -43,7 +43,7 @@ class Totals<Exact<Value>> {
     const Reduce reduce = call_.reduce;
     if (has_own)
       add_row(read_row(call_.target, offset, stride, width_, scratch), as_term(1, reduce));
-    if (has_any_limbs_) close();
+    if (has_any_spilled_) close();
     const auto result = [&](int k) {
       return ExactResult({highs_[k], lows_[k]}, reduce, count + has_own);
     };
@@ -57,8 +57,6 @@ class Totals<Exact<Value>> {
   }
 
  private:
-  static constexpr int kLimbs = FixedPoint<Value>::kLimbs;
-
   template <class Element>
   void add_row(const Element* elements, Value factor) {
     const int width = width_;
@@ -78,7 +76,7 @@ class Totals<Exact<Value>> {
 
   TILEOPS_SHARED void add_left() {
     for_each_sum([&](ExactSum<Value>& sum, int k) {
-      if (left_[k] != 0) sum.add_to_limbs(left_[k]);
+      if (left_[k] != 0) sum.add_to_spill(left_[k]);
     });
   }
 
@@ -89,22 +87,22 @@ class Totals<Exact<Value>> {
   template <class Visit>
   void for_each_sum(Visit visit) {
     for (int k = 0; k < width_; ++k) {
-      ExactSum<Value> sum = {
-          {highs_[k], lows_[k]}, have_limbs_[k], Limbs<Value>(&limbs_[int64_t{k} * kLimbs])};
+      ExactSum<Value> sum = {{highs_[k], lows_[k]}, have_spilled_[k], spills_[k]};
       visit(sum, k);
       highs_[k] = sum.head.high;
       lows_[k] = sum.head.low;
-      has_any_limbs_ |= have_limbs_[k] = sum.has_limbs;
+      has_any_spilled_ |= have_spilled_[k] = sum.has_spilled;
     }
   }
 
   const Scatter& call_;
   int width_ = 0;
-  bool has_any_limbs_ = false;
-  bool have_limbs_[kMaxPiece] = {};
+  bool has_any_spilled_ = false;
+  bool have_spilled_[kMaxPiece] = {};
   // Too large for a thread's stack, and seldom touched, so not cleared.
-  std::unique_ptr<int64_t[]> limbs_{
-      new int64_t[std::min<int64_t>(call_.layout.inner.size.value(), kMaxPiece) * kLimbs]};
+  std::unique_ptr<Spill<Value>[]> spills_ {
+    new Spill<Value>[ std::min<int64_t>(call_.layout.inner.size.value(), kMaxPiece) ]
+  };
   alignas(64) double highs_[kMaxPiece], lows_[kMaxPiece], left_[kMaxPiece];
   alignas(64) float results_[kMaxPiece];
 };

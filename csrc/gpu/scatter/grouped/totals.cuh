@@ -72,7 +72,7 @@ class Totals<Exact<Value>, kPack> {
   static constexpr bool kIsLight = false;
 
   struct Memory {
-    int64_t limbs[kPack][FixedPoint<Value>::kLimbs];
+    Spill<Value> spills[kPack];
   };
 
   TILEOPS_DEVICE Totals(const Exact<Value>& /*collector*/, Memory& memory) : memory_(memory) {}
@@ -87,8 +87,8 @@ class Totals<Exact<Value>, kPack> {
     TILEOPS_NO_UNROLL
     for (int column = 0; are_left != 0; ++column, are_left >>= 1) {
       if ((are_left & 1) == 0) continue;
-      sum_of(column).add_to_limbs(pick<kPack>(column, row.elements));
-      have_limbs_ |= 1 << column;
+      sum_of(column).add_to_spill(pick<kPack>(column, row.elements));
+      have_spilled_ |= 1 << column;
     }
   }
 
@@ -111,7 +111,7 @@ class Totals<Exact<Value>, kPack> {
       const auto own = load_pack<Value, kPack>(call.target, offset);
       add(call.reduce == Reduce::kSub ? own * Value{-1} : own, 0);
     }
-    if (have_limbs_ != 0) for_each_sum([](ExactSum<Value>& sum, int /*column*/) { sum.close(); });
+    if (have_spilled_ != 0) for_each_sum([](ExactSum<Value>& sum, int /*column*/) { sum.close(); });
     const auto result = [&](ShortSum sum) {
       return ExactResult(sum, call.reduce, count + has_own);
     };
@@ -127,7 +127,7 @@ class Totals<Exact<Value>, kPack> {
  private:
   // It has the head of column 0.
   TILEOPS_DEVICE ExactSum<Value> sum_of(int column) const {
-    return {heads_[0], (have_limbs_ >> column & 1) != 0, Limbs<Value>(memory_.limbs[column])};
+    return {heads_[0], (have_spilled_ >> column & 1) != 0, memory_.spills[column]};
   }
 
   template <class Visit>
@@ -137,13 +137,13 @@ class Totals<Exact<Value>, kPack> {
       ExactSum<Value> sum = sum_of(column);
       visit(sum, column);
       heads_[0] = sum.head;
-      have_limbs_ |= uint32_t{sum.has_limbs} << column;
+      have_spilled_ |= uint32_t{sum.has_spilled} << column;
     }
   }
 
   Memory& memory_;
   Tile<ShortSum, kPack> heads_ = {};
-  uint32_t have_limbs_ = 0;  // a bit per column
+  uint32_t have_spilled_ = 0;  // a bit per column
 };
 
 }  // namespace torch_tileops::gpu
