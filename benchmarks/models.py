@@ -3,7 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -14,9 +14,12 @@ from examples.fused_gnn import FusedGAT, FusedGCN, Graph
 
 from .cases import ARXIV_GRAPH
 from .data import draw_index
+from .graphs import Graph as RandomGraph
 
 WIDTH, HEADS, CLASSES = 256, 4, 40
 POINTS, CHANNELS, SEGMENTS = 2**24, 4, 16
+ARXIV, SAMPLED = replace(ARXIV_GRAPH, width=WIDTH), RandomGraph(400_000, 160_000, WIDTH)
+CORA, MOLECULES = RandomGraph(10_556, 2708, 16), RandomGraph(7000, 3300, 300)
 
 
 @dataclass(frozen=True)
@@ -37,20 +40,31 @@ class Comparison:
     name: str
     baseline: str
     make: Make
+    is_deterministic: bool = False
 
 
 class Stack(nn.Module):
     """Three graph layers and a classifier."""
 
-    def __init__(self, layer: Callable[[], nn.Module]) -> None:
+    def __init__(self, layer: Callable[[], nn.Module], width: int = WIDTH) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layer() for _ in range(3))
-        self.classifier = nn.Linear(WIDTH, CLASSES)
+        self.classifier = nn.Linear(width, CLASSES)
 
     def forward(self, x: Tensor, graph: Any) -> Any:
         for layer in self.layers:
             x = layer(x, graph).relu()
         return self.classifier(x)
+
+
+class Resampling(Stack):
+    """Its layers meet a new tensor of edges in every step, and those in another order."""
+
+    steps = 0
+
+    def forward(self, x: Tensor, graph: Any) -> Any:
+        self.steps += 1
+        return super().forward(x, graph.roll(self.steps, 1))
 
 
 class StockSage(nn.Module):
@@ -80,9 +94,9 @@ class StockPooling(nn.Module):
         return self.classifier(sums / counts.clamp_min(1)[:, None])
 
 
-def _arxiv(share: float, device: torch.device) -> tuple[Tensor, Tensor]:
-    (sources, nodes), (targets, _) = (ARXIV_GRAPH.draw(share, device) for _ in range(2))
-    return torch.randn(nodes, WIDTH, device=device), torch.stack([sources, targets]).long()
+def _draw(graph: RandomGraph, share: float, device: torch.device) -> tuple[Tensor, Tensor]:
+    (sources, nodes), (targets, _) = (graph.draw(share, device) for _ in range(2))
+    return torch.randn(nodes, graph.width, device=device), torch.stack([sources, targets]).long()
 
 
 def _both_backends(model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Setup, Setup]:
@@ -96,7 +110,7 @@ def _both_backends(model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Setup,
 
 
 def _sage(share: float, device: torch.device) -> tuple[Setup, Setup]:
-    return _both_backends(Stack(StockSage), _arxiv(share, device))
+    return _both_backends(Stack(StockSage), _draw(ARXIV, share, device))
 
 
 def _pooling(share: float, device: torch.device) -> tuple[Setup, Setup]:
@@ -111,15 +125,15 @@ def _pyg_enabled() -> Iterator[None]:
         yield
 
 
-def _pyg(stock: str, fused: Callable[..., nn.Module] | None, *sizes: Any) -> Make:
+def _pyg(stock: str, *sizes: Any, graph: RandomGraph = ARXIV, stack: type[Stack] = Stack, fused: Callable[..., nn.Module] | None = None) -> Make:
     """Compares PyTorch Geometric's layer `stock` with `fused`, or with itself under `enable()`."""
 
     def make(share: float, device: torch.device) -> tuple[Setup, Setup]:
         import torch_geometric
 
-        x, edge_index = _arxiv(share, device)
+        x, edge_index = _draw(graph, share, device)
         layer = getattr(torch_geometric.nn, stock)
-        model = Stack(lambda: layer(*copy.deepcopy(sizes))).to(device)
+        model = stack(lambda: layer(*copy.deepcopy(sizes)), graph.width).to(device)
         baseline = Setup(model, (x, edge_index))
         if fused is None:
             return baseline, Setup(model, baseline.inputs, _pyg_enabled)
@@ -134,13 +148,17 @@ _GCN, _GAT = (WIDTH, WIDTH), (WIDTH, WIDTH // HEADS, HEADS)
 COMPARISONS = [
     Comparison("sage_compiled", "Inductor", _sage),
     Comparison("pooling_compiled", "Inductor", _pooling),
-    Comparison("gcn_enabled", "GCNConv", _pyg("GCNConv", None, *_GCN)),
-    Comparison("sage_enabled", "SAGEConv", _pyg("SAGEConv", None, *_GCN)),
-    Comparison("gin_enabled", "GINConv", _pyg("GINConv", None, nn.Linear(*_GCN))),
-    Comparison("max_enabled", "GraphConv", _pyg("GraphConv", None, *_GCN, "max")),
-    Comparison("gat_enabled", "GATConv", _pyg("GATConv", None, *_GAT)),
-    Comparison("gatv2_enabled", "GATv2Conv", _pyg("GATv2Conv", None, *_GAT)),
-    Comparison("transformer_enabled", "TransformerConv", _pyg("TransformerConv", None, *_GAT)),
-    Comparison("gcn_fused", "GCNConv", _pyg("GCNConv", FusedGCN, *_GCN)),
-    Comparison("gat_fused", "GATConv", _pyg("GATConv", FusedGAT, *_GAT)),
+    Comparison("gcn_enabled", "GCNConv", _pyg("GCNConv", *_GCN)),
+    Comparison("sage_enabled", "SAGEConv", _pyg("SAGEConv", *_GCN)),
+    Comparison("gin_enabled", "GINConv", _pyg("GINConv", nn.Linear(*_GCN))),
+    Comparison("max_enabled", "GraphConv", _pyg("GraphConv", *_GCN, "max")),
+    Comparison("gat_enabled", "GATConv", _pyg("GATConv", *_GAT)),
+    Comparison("gatv2_enabled", "GATv2Conv", _pyg("GATv2Conv", *_GAT)),
+    Comparison("transformer_enabled", "TransformerConv", _pyg("TransformerConv", *_GAT)),
+    Comparison("gcn_det_enabled", "GCNConv", _pyg("GCNConv", *_GCN), is_deterministic=True),
+    Comparison("sampled_enabled", "SAGEConv", _pyg("SAGEConv", *_GCN, graph=SAMPLED, stack=Resampling)),
+    Comparison("cora_enabled", "GCNConv", _pyg("GCNConv", 16, 16, graph=CORA)),
+    Comparison("molecules_enabled", "GINConv", _pyg("GINConv", nn.Linear(300, 300), graph=MOLECULES)),
+    Comparison("gcn_fused", "GCNConv", _pyg("GCNConv", *_GCN, fused=FusedGCN)),
+    Comparison("gat_fused", "GATConv", _pyg("GATConv", *_GAT, fused=FusedGAT)),
 ]

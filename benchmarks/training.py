@@ -55,9 +55,14 @@ def measure(setup: Setup, device: torch.device) -> Step:
     return Step(gradients, ms, peak / 1e6)
 
 
-def compare(case: Comparison, share: float, device: torch.device) -> list[str]:
+def compare(case: Comparison, share: float, device: torch.device, compiles: bool) -> list[str]:
     torch.manual_seed(0)
-    theirs, ours = (measure(setup, device) for setup in case.make(share, device))
+    torch.use_deterministic_algorithms(case.is_deterministic)
+    setups = case.make(share, device)
+    if compiles:
+        torch.compiler.reset()
+        setups[0].model.compile()  # A model under enable() is the same object.
+    theirs, ours = (measure(setup, device) for setup in setups)
     error = relative_error(ours.gradients, theirs.gradients)
     if not error <= _TOLERANCE:
         raise SystemExit(f"{case.name} is wrong: error {error:.3g}, allowed {_TOLERANCE:g}")
@@ -76,16 +81,18 @@ def main() -> None:
     cases = {case.name: case for case in COMPARISONS}
     parser = argparse.ArgumentParser("python -m benchmarks.training", description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(cases), help=", ".join(cases))
+    parser.add_argument("--compile", action="store_true", help="for the cases named *_enabled")
     add_machine_options(parser)
     arguments = parser.parse_args()
     for name in set(arguments.cases) - set(cases):
         parser.error(f"there is no case '{name}'; choose among {', '.join(cases)}")
     device, share = chosen_machine(parser, arguments)
+    torch.set_float32_matmul_precision("high")
 
     rows = []
     for name in arguments.cases:
         print(name, file=sys.stderr, flush=True)
-        rows.append(compare(cases[name], share, device))
+        rows.append(compare(cases[name], share, device, arguments.compile and name.endswith("_enabled")))
     print(f"\n{report.describe_machine(device)}\n\n{report.markdown(_COLUMNS, rows)}")
 
 
