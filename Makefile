@@ -21,6 +21,8 @@ build:
 demo: export TILEOPS_GPU ?= $(if $(wildcard /dev/nvidiactl /dev/kfd /dev/dxg),auto,none)
 demo: build
 	$(with) demo -m examples.quantize_colors $(ARGS)
+	@printf '\nUnchanged PyTorch programs, without and with torch_tileops.enable():\n\n'
+	@$(with) demo -m benchmarks.programs hash_grid force_field
 
 wheel:
 	scripts/build_wheel.sh $(cache)/wheel
