@@ -7,9 +7,9 @@ the function that needs them.
 import copy
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.compiler.config
@@ -18,6 +18,8 @@ from torch._dispatch.python import enable_python_dispatcher as enable_python_dis
 from torch._prims_common import make_contiguous_strides_for as make_contiguous_strides_for
 from torch._subclasses.fake_tensor import FakeTensor as FakeTensor
 from torch._subclasses.fake_tensor import unset_fake_temporarily as unset_fake_temporarily
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Operators and tensors
 
@@ -132,12 +134,37 @@ def change_inductor_options(
     return lambda: switch_to(compile_graph)
 
 
-def never_compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def never_compiled(function: _Function) -> _Function:
     """As `torch.compiler.disable`, without the seconds that importing Dynamo takes."""
     frames: Any = torch._C._dynamo.eval_frame
     skip = frames._FrameAction.SKIP
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
     return function
+
+
+def run_when_traced(function: _Function) -> _Function:
+    """Dynamo calls it once, with constant arguments, and keeps the result. As `never_compiled`."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return never_compiled(function)
+
+
+def calling_frames(is_traced: bool) -> Iterator[Any]:
+    """From the innermost on, Python's or those that Dynamo traces. Each has code and globals."""
+    frame: Any = sys._getframe(1)
+    if is_traced:
+        frame = torch._dynamo.symbolic_convert.InstructionTranslator.current_tx().output.current_tx
+    while frame is not None:
+        yield frame
+        frame = frame.parent if is_traced else frame.f_back
+
+
+def is_known(condition: bool) -> bool:
+    """False if it depends on a size that a compiled program leaves open."""
+    if not torch.compiler.is_compiling():
+        return condition
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    return statically_known_true(condition)
 
 
 def reset_cuda_graphs() -> None:

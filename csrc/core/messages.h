@@ -15,32 +15,39 @@ struct SourcePart {
 };
 
 // Lets only those elements of a message through that attain their bin's maximum or minimum. The
-// derivatives of both are gated sums. Each buffer is laid out like the operand that it is named
-// for.
+// derivatives of both are gated sums. So are relu(source + target) and its derivatives, with a gate
+// that `rectifies`. Each buffer is laid out like the operand that it is named for.
 struct Gate {
   Buffer values, target, weight;
   // Set where messages flow back to their sources: the extremes are then in `values`.
   bool is_transposed = false;
+  bool rectifies = false;
   // If it has data, that one element stands for all of the call's values, as in a count of ties.
   Buffer constant = {};
 
   TILEOPS_HOST_DEVICE bool exists() const { return values.data != nullptr; }
 
-  // Whether an element attains its extreme.
-  template <class Value>
-  TILEOPS_HOST_DEVICE bool attains(Value at_values, Value at_target, Value factor) const {
-    const Value message = (is_transposed ? at_target : at_values) * factor;
-    const Value extreme = is_transposed ? at_values : at_target;
-    const bool is_equal = message == extreme;
-    const bool is_nan = std::isnan(message), extreme_is_nan = std::isnan(extreme);
-    return is_equal | (is_nan & extreme_is_nan);  // with no branch
+  // Calls visit(passes), where passes(at_values, at_target, factor) judges one element. So a loop
+  // over elements has no branch.
+  template <class Visit>
+  TILEOPS_HOST_DEVICE auto with_test(Visit visit) const {
+    if (rectifies)
+      return visit([](auto at_values, auto at_target, auto) { return at_values + at_target > 0; });
+    return visit([is_back = is_transposed](auto at_values, auto at_target, auto factor) -> bool {
+      const auto message = (is_back ? at_target : at_values) * factor;
+      const auto extreme = is_back ? at_values : at_target;
+      const bool is_equal = message == extreme;
+      const bool is_nan = std::isnan(message), extreme_is_nan = std::isnan(extreme);
+      return is_equal | (is_nan & extreme_is_nan);
+    });
   }
 
-  // The same, for an element that is given by its offset in each operand.
+  // For an element that is given by its offset in each operand.
   template <class Value>
   TILEOPS_HOST_DEVICE bool admits(int64_t in_values, int64_t in_target, int64_t in_weight) const {
-    return attains<Value>(values.as<const Value>()[in_values], target.as<const Value>()[in_target],
-                          weight.data != nullptr ? weight.load<Value>(in_weight) : 1);
+    const Value x = values.as<const Value>()[in_values], y = target.as<const Value>()[in_target];
+    const Value factor = weight.data != nullptr ? weight.load<Value>(in_weight) : 1;
+    return with_test([&](auto passes) { return passes(x, y, factor); });
   }
 };
 

@@ -162,7 +162,7 @@ def _autograd_will_round() -> bool:
 def gradients_apart(declared: Declaration, given: Arguments) -> tuple[DTensor, DTensor]:
     """The sums and the dot products may be placed differently."""
     src, target, weight, dim = (given[name] for name in ("src", "target", "weight", "dim"))
-    names = "index", "src_index", "dim", "plan", "src_plan", "gate", "is_transposed"
+    names = "index", "src_index", "dim", "plan", "src_plan", "gate", "is_transposed", "rectifies"
     edges = {name: given[name] for name in names}
     bins = target.shape[dim : dim + len(given["index"])]
     units = sum(1 << axis for axis, size in enumerate(weight.shape) if axis > 0 and size == 1)

@@ -8,7 +8,9 @@ from torch import Tensor
 
 from .._arguments import NUMBERS, OutOfRange, require
 from .._calls import Index, beside, caller, constant_beside
+from .._library import ops
 from .._plan import Plan
+from .gather import gather
 
 _steps_of_own_slices = caller("_own_slices")
 _gather_dot: Callable[..., Tensor] = caller("gather_dot")
@@ -82,3 +84,25 @@ def gather_dot(
     if b_index is None and isinstance(b, Tensor):
         b_index = _own_slices(b, None, 0)
     return _gather_dot(a, a_index, b, b_index, out_of_range, deterministic)
+
+
+def gather_leaky_dot(
+    a: Tensor, a_index: Tensor, b: Tensor, b_index: Tensor, slope: float, vector: Tensor
+) -> Tensor:
+    """``(leaky_relu(a[a_index] + b[b_index], slope) * vector).sum(-1)``, with no row per entry.
+
+    That is linear in each end's rows, given which of their sums are positive.
+    """
+    dtype = torch.promote_types(a.dtype, vector.dtype)
+    wide = torch.promote_types(dtype, torch.float32)
+
+    def part_of(own: Tensor, index: Tensor, other: Tensor, other_index: Tensor) -> Tensor:
+        terms, ones = own * vector, other.new_ones(()).expand_as(other)
+        edges, gate = ([index], [other_index]), [other.detach(), own.detach()]
+        positive: Tensor = ops._message_dots.default(
+            ones, terms, *edges, 0, own.dim() - 1, wide, gate, rectifies=True
+        )
+        return gather(terms.sum(-1) * slope, 0, index).add(positive, alpha=1 - slope)
+
+    a, b = a.to(wide), b.to(wide)
+    return (part_of(a, a_index, b, b_index) + part_of(b, b_index, a, a_index)).to(dtype)

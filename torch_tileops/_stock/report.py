@@ -13,7 +13,7 @@ import torch
 
 from .. import _torch_internals as internals
 from .._library import ops
-from ..pyg._fusion import outcomes as layer_outcomes
+from ..pyg._deferred import outcomes as layer_outcomes
 
 # As Watching in csrc/ops/overrides/tally.h.
 FIRST_CALLS, ALL_CALLS, COMPARING = range(3)

@@ -96,5 +96,5 @@ def _index_select(self: Any, src: Tensor, index: Tensor) -> Tensor | Rows | None
     """The method that makes ``x_i`` and ``x_j``. Its backward pass is a scatter of ours."""
     if not (_takes(src, _NUMBERS) and _lies_along(index, src, self.node_dim)):
         return None
-    rows = None if torch.compiler.is_compiling() else deferred_rows(self, src, index)
+    rows = deferred_rows(self, src, index)
     return gather(src, self.node_dim, index) if rows is None else rows

@@ -52,7 +52,7 @@ class DotWorker {
     const PieceOffsets at = {rows.values + layout_.column_offset(kValues, point),
                              rows.target + layout_.column_offset(kTarget, point),
                              rows.weight + layout_.column_offset(kWeight, point)};
-    visit(at, read_row(call_.values, at.values, piece.stride[kValues], piece.width, values_),
+    visit(at, products_.values(call_.values, call_.messages.gate, piece, at.values, values_),
           read_row(call_.target, at.target, piece.stride[kTarget], piece.width, targets_));
   }
 

@@ -125,14 +125,24 @@ class PieceProducts {
     const Value* x = read_row(gate.values, at.values, piece.stride[kValues], width, at_values_);
     const Value* y = read_row(gate.target, at.target, piece.stride[kTarget], width, at_target_);
     const Value* w = weights(gate.weight, piece, at, factors_);
-    vectorized_along(width, [=] {
-      TILEOPS_INDEPENDENT
-      for (int i = 0; i < width; ++i) {
-        const Value product = a[i] * b[i];
-        out[i] = gate.attains(x[i], y[i], w[i]) ? product : 0;
-      }
+    gate.with_test([&](auto passes) {
+      vectorized_along(width, [=] {
+        TILEOPS_INDEPENDENT
+        for (int i = 0; i < width; ++i) {
+          const Value product = a[i] * b[i];
+          out[i] = passes(x[i], y[i], w[i]) ? product : 0;
+        }
+      });
     });
     return out;
+  }
+
+  static const Value* values(const Buffer& from, const Gate& gate, const RowPiece& piece,
+                             int64_t offset, Value* scratch) {
+    if (gate.constant.data == nullptr)
+      return read_row(from, offset, piece.stride[kValues], piece.width, scratch);
+    std::fill_n(scratch, piece.width, *gate.constant.as<const Value>());
+    return scratch;
   }
 
   static const Value* weights(const Buffer& weight, const RowPiece& piece, const PieceOffsets& at,

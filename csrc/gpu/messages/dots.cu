@@ -42,19 +42,24 @@ TILEOPS_DEVICE Packs<Value, kPack, kCount> products_of(const Dots& call,
   };
   const auto values = request(call.values, [&](int i) { return pairs[i].values + in_values; });
   const auto targets = request(call.target, [&](int i) { return pairs[i].target + in_target; });
+  const Gate& gate = call.messages.gate;
   const auto rows = values.values(call.values.type);
   visit(rows, in_target);
-  auto products = tileops::map([](const auto& x, const auto& y) { return x * y; }, rows,
-                               targets.values(call.target.type));
-  const Gate& gate = call.messages.gate;
-  if (!gate.exists()) return products;
+  const auto others = targets.values(call.target.type);
+  if (!gate.exists())
+    return tileops::map([](const auto& x, const auto& y) { return x * y; }, rows, others);
+  const bool is_constant = gate.constant.data != nullptr;
+  const Value constant = is_constant ? *gate.constant.as<const Value>() : 0;
   const auto factors =
       load_weights<Value, kWeights, kCount>(gate.weight, [&](int i) { return pairs[i].weight; });
-  return products.generate([&](int i) {
+  return rows.generate([&](int i) {
     const auto x = load_gate<Value, kPack>(gate.values, pairs[i].values + in_values);
     const auto y = load_gate<Value, kPack>(gate.target, pairs[i].target + in_target);
-    return x.generate([&](int k) {
-      return gate.attains(x[k], y[k], factors[i][k % kWeights]) ? products[i][k] : 0;
+    return gate.with_test([&](auto passes) {
+      return x.generate([&](int k) {
+        const Value product = (is_constant ? constant : rows[i][k]) * others[i][k];
+        return passes(x[k], y[k], factors[i][k % kWeights]) ? product : 0;
+      });
     });
   });
 }

@@ -107,7 +107,7 @@ TILEOPS_ARGUMENT(Exact, schema::Bool, exact, kOption, false);
 
 inline constexpr OutOfRange kSkip = {ops::OutOfRange::kSkip};
 
-// Messages. A gate serves the derivatives of "amax" and "amin"; see core/messages.h.
+// Messages. For a gate and its options, see core/messages.h.
 TILEOPS_INDEX(SrcIndex, src_index, kIndex, false);
 TILEOPS_OF_INDEX(SrcPlan, schema::OptionalTensors, src_plan, kPlan, src_index.plan);
 TILEOPS_ARGUMENT(Sources, schema::ReadTensor, src, kSources);
@@ -117,6 +117,7 @@ TILEOPS_ARGUMENT(WeightRank, schema::Int, weight_rank, kOption);
 TILEOPS_ARGUMENT(ResultType, schema::Dtype, dtype, kDtype);
 TILEOPS_ARGUMENT(Gate, schema::OptionalTensors, gate, kGate);
 TILEOPS_ARGUMENT(IsTransposed, schema::Bool, is_transposed, kOption, false);
+TILEOPS_ARGUMENT(Rectifies, schema::Bool, rectifies, kOption, false);
 TILEOPS_ARGUMENT(UnitAxes, schema::Int, unit_axes, kOption, 0);
 TILEOPS_ARGUMENT(SkipsByDefault, schema::Word<ops::OutOfRange>, out_of_range, kOption,
                  ops::OutOfRange::kSkip);

@@ -84,7 +84,7 @@ inline const Op<PlainGatherCall> kPlainGather("_plain_gather", {.returns = {{rol
 using MessagesCall =
     Call<Tensor, arg::Sources, arg::Index, arg::SrcIndex, arg::Required<arg::Weight>, arg::Dim,
          arg::DimSize, arg::Reduce, arg::FillValue, arg::Dtype, arg::OutOfRange, arg::Deterministic,
-         arg::Plan, arg::SrcPlan, arg::Gate, arg::IsTransposed, arg::Exact>;
+         arg::Plan, arg::SrcPlan, arg::Gate, arg::IsTransposed, arg::Exact, arg::Rectifies>;
 inline const Op<MessagesCall> kScatterMessages("scatter_messages", {family::kMessages,
                                                                     Types::kValues,
                                                                     {{role::kBins}}});
@@ -107,14 +107,14 @@ inline const Op<ReduceMessagesInPlaceCall> kReduceMessagesInPlace(
 
 using DotsCall = Call<Tensor, arg::Sources, arg::Target, arg::Index, arg::SrcIndex, arg::Dim,
                       arg::WeightRank, arg::ResultType, arg::Gate, arg::IsTransposed, arg::UnitAxes,
-                      arg::SkipsByDefault, arg::Plan, arg::SrcPlan>;
+                      arg::SkipsByDefault, arg::Plan, arg::SrcPlan, arg::Rectifies>;
 inline const Op<DotsCall> kMessageDots("_message_dots",
                                        {family::kMessages, Types::kFloats, {{role::kWeights}}});
 
 // A sum of messages and their dot products with `target`, in one pass.
 using MessageGradientsCall = Call<TwoTensors, arg::Sources, arg::Target, arg::Index, arg::SrcIndex,
                                   arg::Required<arg::Weight>, arg::Dim, arg::Plan, arg::SrcPlan,
-                                  arg::Gate, arg::IsTransposed>;
+                                  arg::Gate, arg::IsTransposed, arg::Rectifies>;
 inline const Op<MessageGradientsCall> kMessageGradients(
     "_message_gradients", {family::kNone, Types::kFloats, {{role::kBins}, {role::kWeights}}});
 

@@ -43,13 +43,13 @@ struct DotsForm {
 struct Edges {
   End source, target;
   Tensor gate_weight;
-  bool is_transposed;
+  bool is_transposed, rectifies;
   int64_t dim;
   std::optional<bool> deterministic;
   bool exact;
 
   Edges transposed() const {
-    return {target, source, gate_weight, !is_transposed, dim, deterministic, exact};
+    return {target, source, gate_weight, !is_transposed, rectifies, dim, deterministic, exact};
   }
 
   Tensors gate() const {
@@ -64,7 +64,8 @@ struct Edges {
                             arg::SrcIndex{source.index.ref()}, arg::Weight{weight}, arg::Dim{dim},
                             arg::DimSize{target.sizes}, arg::Reduce{reduce}, arg::Dtype{dtype},
                             arg::FillValue{if_empty}, arg::kSkip, arg::Deterministic{deterministic},
-                            arg::Gate{gate()}, arg::IsTransposed{is_transposed}, arg::Exact{exact});
+                            arg::Gate{gate()}, arg::IsTransposed{is_transposed}, arg::Exact{exact},
+                            arg::Rectifies{rectifies});
   }
 
   // `input` is one more value in each bin.
@@ -80,7 +81,7 @@ struct Edges {
                         arg::Index{target.index.ref()}, arg::SrcIndex{source.index.ref()},
                         arg::Dim{dim}, arg::WeightRank{form.rank}, arg::ResultType{form.type},
                         arg::UnitAxes{form.unit_axes}, arg::Gate{gate()},
-                        arg::IsTransposed{is_transposed});
+                        arg::IsTransposed{is_transposed}, arg::Rectifies{rectifies});
   }
 
   TwoTensors sums_and_dots(const Tensor& at_source, const Tensor& at_target,
@@ -88,24 +89,25 @@ struct Edges {
     return kMessageGradients(arg::Sources{at_source}, arg::Target{at_target},
                              arg::Index{target.index.ref()}, arg::SrcIndex{source.index.ref()},
                              arg::Weight{weight}, arg::Dim{dim}, arg::Gate{gate()},
-                             arg::IsTransposed{is_transposed});
+                             arg::IsTransposed{is_transposed}, arg::Rectifies{rectifies});
   }
 
   void fields(auto& archive) {
     source.fields(archive, "src_index", "src_plan");
     target.fields(archive, "index", "plan");
     archive.operand("gate", gate_weight);
-    archive.values(is_transposed, dim, deterministic, exact);
+    archive.values(is_transposed, rectifies, dim, deterministic, exact);
   }
 };
 
 Edges edges_of(const auto& call, const Tensor& target) {
   const int64_t dim = call.dim < 0 ? call.dim + call.src.dim() : call.dim;
   TensorList gates;
-  bool is_transposed = false;
+  bool is_transposed = false, rectifies = false;
   if constexpr (requires { call.gate; }) {
     gates = call.gate;
     is_transposed = call.is_transposed;
+    rectifies = call.rectifies;
   }
   // The global flag counts if it is set for either the forward or the backward pass.
   std::optional<bool> deterministic = true;
@@ -120,6 +122,7 @@ Edges edges_of(const auto& call, const Tensor& target) {
           end_of(target, call.index, 1),
           gate(2),
           is_transposed,
+          rectifies,
           dim,
           deterministic,
           is_exact(call)};
@@ -249,18 +252,18 @@ struct MessagesDerivative : KeptMessages {
 
 struct DotsDerivative {
   Edges edges;
-  Tensor src, target;
+  Tensor src, target;  // Each is kept only for the other's derivative.
   DotsForm form;
+  at::ScalarType type;  // that of both together
 
   void fields(auto& archive) {
     archive.operand("src", src);
     archive.operand("target", target);
     edges.fields(archive);
-    archive.values(form.rank, form.unit_axes, form.type);
+    archive.values(form.rank, form.unit_axes, form.type, type);
   }
 
   Tensors pull(const Tensor& gradient, Wanted wanted) const {
-    const auto type = c10::promoteTypes(src.scalar_type(), target.scalar_type());
     Tensors results(2);
     if (wanted[kFirst])
       results[kFirst] = edges.transposed().reduce(target, gradient, Reduce::kSum, type);
@@ -313,9 +316,10 @@ Derivative derive_dots(const DotsCall& call, const Tensor& /*result*/) {
   return {"TileOpsMessageDotsBackward",
           {call.src, call.target},
           DotsDerivative{edges_of(call, call.target),
-                         call.src,
-                         call.target,
-                         {call.weight_rank, call.unit_axes, call.dtype}}};
+                         is_differentiated(call.target) ? call.src : Tensor(),
+                         is_differentiated(call.src) ? call.target : Tensor(),
+                         {call.weight_rank, call.unit_axes, call.dtype},
+                         c10::promoteTypes(call.src.scalar_type(), call.target.scalar_type())}};
 }
 
 }  // namespace

@@ -36,9 +36,10 @@ Tensor message_dots(DeviceKind kind, const DotsCall& call) {
   Runner(kind, sources, call.src_index, call.out_of_range, Culprit::kIndexOfA).check_index();
   Runner runner(kind, shapes, call.index, call.out_of_range, Culprit::kIndexOfB);
   runner.check_index();
-  write_dots(runner.context(), shapes, call.index, call.src_index, gate.laid_out(src),
+  write_dots(runner.context(), shapes, call.index, call.src_index, gate.values_for(src),
              gate.laid_out(target),
-             {call.src_index.parts, result, gate.tensors(), call.is_transposed});
+             {call.src_index.parts, result, gate.tensors(), call.is_transposed, call.rectifies,
+              gate.constant_of(src)});
   return result;
 }
 

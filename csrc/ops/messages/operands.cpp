@@ -59,6 +59,13 @@ CheckedGate::CheckedGate(TensorList gate, const Tensor& src, const Shapes& shape
   for (const Tensor& tensor : gate) tensors_.push_back(tensor.contiguous());
 }
 
+Tensor CheckedGate::constant_of(const Tensor& src) const {
+  bool repeats = !tensors_.empty() && src.numel() > 0;
+  for (int64_t axis = 0; repeats && axis < src.dim(); ++axis)
+    repeats = src.size(axis) == 1 || src.stride(axis) == 0;
+  return repeats ? src : Tensor();
+}
+
 Index own_slices_of(const Tensor& src, const Tensor& index, int64_t dim) {
   const Tensor steps = kOwnSlices(arg::Sources{src}, arg::AnyIndex{index}, arg::Dim{dim});
   return Plan{steps.slice(0, 0, -1), steps.slice(0, 0, -1), steps};

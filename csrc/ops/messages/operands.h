@@ -45,6 +45,12 @@ class CheckedGate {
     return tensors_.empty() || !operand.defined() ? operand : operand.contiguous();
   }
 
+  // A gated `src` that repeats one element is never stored: the gate's own stands for its layout.
+  Tensor constant_of(const Tensor& src) const;
+  Tensor values_for(const Tensor& src) const {
+    return constant_of(src).defined() ? tensors_[0] : laid_out(src);
+  }
+
  private:
   c10::SmallVector<Tensor, 3> tensors_;
 };

@@ -15,13 +15,6 @@ void check_sources(DeviceKind kind, const auto& call, const Shapes& shapes) {
       .check_index();
 }
 
-bool is_one_element(const Tensor& tensor) {
-  bool repeats = tensor.numel() > 0;
-  for (int64_t axis = 0; axis < tensor.dim(); ++axis)
-    repeats &= tensor.size(axis) == 1 || tensor.stride(axis) == 0;
-  return repeats;
-}
-
 Tensor scatter_messages(DeviceKind kind, const MessagesCall& call) {
   const Tensor& src = call.src;
   TORCH_CHECK_VALUE(call.gate.empty() || call.reduce == Reduce::kSum, "a gate needs reduce='sum'");
@@ -34,11 +27,10 @@ Tensor scatter_messages(DeviceKind kind, const MessagesCall& call) {
   Runner runner(kind, shapes, call.index, call.out_of_range);
   check_sources(kind, call, shapes);
   Tensor result = runner.context().empty(shapes.binned(), type);
-  const bool is_constant = !call.gate.empty() && is_one_element(src);
   const MessageOperands messages = {call.src_index.parts, gate.laid_out(call.weight),
-                                    gate.tensors(), call.is_transposed,
-                                    is_constant ? src : Tensor()};
-  runner.scatter(is_constant ? gate.tensors()[0] : gate.laid_out(src), result,
+                                    gate.tensors(),       call.is_transposed,
+                                    call.rectifies,       gate.constant_of(src)};
+  runner.scatter(gate.values_for(src), result,
                  Reduction::of(call, prefill(result, call.fill_value, call.reduce)), {}, &messages);
   return result;
 }
@@ -87,7 +79,8 @@ TwoTensors message_gradients(DeviceKind kind, const MessageGradientsCall& call) 
   // A kernel computes at the width of its values.
   const bool fuses = rows.scalar_type() != at::kDouble || values.scalar_type() == at::kDouble;
   const Tensor weight = call.weight.contiguous();
-  const MessageOperands to_dots = {call.src_index.parts, dots, gate.tensors(), call.is_transposed};
+  const MessageOperands to_dots = {call.src_index.parts, dots, gate.tensors(), call.is_transposed,
+                                   call.rectifies};
   // With one entry a bin nothing is summed, and the dot products' kernel writes the messages.
   const bool has_whole_rows = values.numel() > 0 && values.stride(-1) == 1 && values.size(-1) > 1 &&
                               shapes.dim + weight.dim() < std::ssize(shapes.entries);
@@ -97,8 +90,8 @@ TwoTensors message_gradients(DeviceKind kind, const MessageGradientsCall& call) 
     return {sums, dots};
   }
   const MessageOperands messages = {
-      call.src_index.parts,    weight, gate.tensors(), call.is_transposed, {},
-      fuses ? rows : Tensor(), dots};
+      call.src_index.parts, weight, gate.tensors(),          call.is_transposed,
+      call.rectifies,       {},     fuses ? rows : Tensor(), dots};
   runner.scatter(values, sums, {.is_deterministic = true}, {}, &messages);
   if (!runner.wrote_weight_gradient())
     write_dots(runner.context(), shapes, call.index, call.src_index, values, rows, to_dots);

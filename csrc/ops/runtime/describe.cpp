@@ -237,7 +237,7 @@ Messages describe_messages(const Shapes& shapes, const Operands& operands) {
     return i < given.gate.size() ? buffer_of(given.gate[i]) : Buffer{};
   };
   if (given.weight.defined()) messages.weight = buffer_of(given.weight);
-  messages.gate = {gate_at(0), gate_at(1), gate_at(2), given.is_transposed};
+  messages.gate = {gate_at(0), gate_at(1), gate_at(2), given.is_transposed, given.rectifies};
   if (given.constant.defined()) messages.gate.constant = buffer_of(given.constant);
   return messages;
 }

@@ -10,7 +10,7 @@ struct MessageOperands {
   TensorList source_index;
   Tensor weight;  // may be undefined
   TensorList gate;
-  bool is_transposed = false;
+  bool is_transposed = false, rectifies = false;
   Tensor constant = {};         // see Gate
   Tensor rows = {}, dots = {};  // see WeightGradient
 };

@@ -11,3 +11,8 @@ def _stock_before_and_after(monkeypatch):
     monkeypatch.setattr("torch_geometric.typing.WITH_TORCH_SCATTER", False)
     yield
     pyg.disable()
+
+
+@pytest.fixture
+def fused_at_any_size(monkeypatch):
+    monkeypatch.setattr(pyg._fusion, "FEWEST_ELEMENTS", {"cpu": 0, "cuda": 0})

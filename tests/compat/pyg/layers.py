@@ -4,6 +4,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric import nn
 
+import torch_tileops
+
 NODES, WIDTH = 20, 8
 DEGREES = torch.tensor([2, 3, 5, 5, 3, 2])
 LAYERS = {
@@ -19,15 +21,18 @@ LAYERS = {
 
 
 class Calls(TorchDispatchMode):
-    """The names of the operators that run, backward passes included."""
+    """The names of the operators that run, backward passes included, and the largest result."""
 
     def __init__(self):
         super().__init__()
-        self.names = set()
+        self.names, self.most_bytes = set(), 0
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         self.names.add(func.name().partition(".")[0])
-        return func(*args, **(kwargs or {}))
+        result = func(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor) and result.layout == torch.strided:
+            self.most_bytes = max(self.most_bytes, result.untyped_storage().nbytes())
+        return result
 
     @property
     def ours(self):
@@ -46,3 +51,31 @@ def with_gradients(function, x, *arguments, **options):
         return [result]
     parameters = function.parameters() if isinstance(function, torch.nn.Module) else []
     return [result, *torch.autograd.grad(result.square().sum(), [x, *parameters])]
+
+
+def tensors_in(value):
+    if isinstance(value, tuple | list):
+        return [tensor for part in value for tensor in tensors_in(part)]
+    return [value] if isinstance(value, torch.Tensor) else []
+
+
+def derivatives(layer, *arguments, order=2, **options):
+    torch.manual_seed(0)
+    found = outputs = tensors_in(layer(*arguments, **options))
+    leaves = [t for t in (*tensors_in(arguments), *layer.parameters()) if t.requires_grad]
+    for _ in range(order):
+        loss = sum(output.sin().sum() for output in outputs if output.requires_grad)
+        outputs = torch.autograd.grad(loss, leaves, create_graph=True, materialize_grads=True)
+        found = [*found, *outputs]
+    return found
+
+
+def is_fused(layer, *arguments, tolerance=1e-7, **options):
+    """Also checks that `enable()` changes no result or derivative."""
+    expected = derivatives(layer, *arguments, **options)
+    with torch_tileops.enable(), Calls() as calls:
+        found = derivatives(layer, *arguments, **options)
+    torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance)
+    return "scatter_messages" in calls.ours
+
+

@@ -1,7 +1,5 @@
 """Layers that store no row per edge under `enable()`, and those that must."""
 
-import inspect
-
 import pytest
 import torch
 
@@ -10,15 +8,10 @@ pytest.importorskip("torch_geometric")
 from torch_geometric import EdgeIndex, nn
 
 import torch_tileops
-from tests.compat.pyg.layers import NODES, WIDTH, Calls, random_graph
-from torch_tileops.pyg import _fusion
+from tests.compat.pyg.layers import NODES, WIDTH, Calls, derivatives, is_fused, random_graph, with_gradients
+from torch_tileops.pyg._deferred import Deferred
 
-pytestmark = pytest.mark.backends("cpu", "cuda")
-
-
-@pytest.fixture(autouse=True)
-def _at_any_size(monkeypatch):
-    monkeypatch.setattr(_fusion, "FEWEST_ELEMENTS", {"cpu": 1, "cuda": 1})
+pytestmark = [pytest.mark.backends("cpu", "cuda"), pytest.mark.usefixtures("fused_at_any_size")]
 
 
 class Weighted(nn.MessagePassing):
@@ -67,32 +60,6 @@ class Collects(Weighted):
         return -self._collect({"x_j"}, edge_index, [None, None], {"x": x})["x_j"]
 
 
-def tensors_in(value):
-    if isinstance(value, tuple | list):
-        return [tensor for part in value for tensor in tensors_in(part)]
-    return [value] if isinstance(value, torch.Tensor) else []
-
-
-def derivatives(layer, *arguments, order=2, **options):
-    torch.manual_seed(0)
-    found = outputs = tensors_in(layer(*arguments, **options))
-    leaves = [t for t in (*tensors_in(arguments), *layer.parameters()) if t.requires_grad]
-    for _ in range(order):
-        loss = sum(output.sin().sum() for output in outputs if output.requires_grad)
-        outputs = torch.autograd.grad(loss, leaves, create_graph=True, materialize_grads=True)
-        found = [*found, *outputs]
-    return found
-
-
-def is_fused(layer, *arguments, tolerance=1e-7, **options):
-    """Also checks that `enable()` changes no result or derivative."""
-    expected = derivatives(layer, *arguments, **options)
-    with torch_tileops.enable(), Calls() as calls:
-        found = derivatives(layer, *arguments, **options)
-    torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance)
-    return "scatter_messages" in calls.ours
-
-
 def weights(*shape, device):
     return torch.rand(shape, dtype=torch.float64, device=device, requires_grad=True)
 
@@ -120,7 +87,60 @@ def test_layers_are_fused(device, name, flow, form):
         torch.testing.assert_close(layer.eval()(x, form(edges)), layer(x, edges))
 
 
-@pytest.mark.parametrize("name", ["sage", "max", "gat", "transformer"])
+@pytest.mark.parametrize("name", FUSED)
+def test_no_row_per_edge_is_stored(device, name):
+    x, edges = random_graph(device)[0], torch.randint(NODES, (2, 1000), device=device)
+    with torch_tileops.enable(), Calls() as calls:
+        derivatives(FUSED[name]().to(x), x, edges)
+    assert calls.most_bytes < 1000 * 4 * x.itemsize
+
+
+@pytest.mark.parametrize("name", FUSED)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_compiled_layers_are_fused(device, fresh_compiler, name, dynamic):
+    x, edges = random_graph(device)
+    layer, graphs = FUSED[name]().to(x).eval(), []
+
+    def backend(graph, inputs):
+        graphs.append(graph.code)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs) if dynamic else graph
+
+    expected = with_gradients(layer, x, edges)
+    layer.compile(backend=backend, fullgraph=True, dynamic=dynamic)
+    with torch_tileops.enable():
+        torch.testing.assert_close(with_gradients(layer, x, edges), expected)
+        with torch.compiler.set_stance("fail_on_recompile"):
+            layer(x, edges)
+        assert "torch_tileops, fused" in torch_tileops.report()
+    code = graphs[-1]
+    assert "scatter_messages" in code
+    assert ("gather_dot" in code, "_dots" in code) == (name == "transformer", name == "gatv2")
+
+
+def test_compiled_code_of_its_own_gets_tensors(device, fresh_compiler):
+    x, edges = random_graph(device)
+    hooked, patched = Weighted(), Weighted()
+    hooked.aggr_module.register_forward_pre_hook(lambda _, given: (-given[0], *given[1:]))
+    patched.message = lambda x_j, weight: -x_j
+    for layer in Weighted(), InPlace(), Aggregates(), Collects(), patched, hooked:
+        expected = layer(x, edges)
+        with torch_tileops.enable():
+            found = torch.compile(layer, backend="eager", fullgraph=True)(x, edges)
+        torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize("name", ["gatv2", "transformer"])
+def test_a_graph_that_breaks_within_a_layer(device, fresh_compiler, name, monkeypatch):
+    x, edges = random_graph(device)
+    layer = FUSED[name]().to(x).eval()
+    expected = with_gradients(layer, x, edges)
+    monkeypatch.setattr(torch.nn.functional, "dropout", torch.compiler.disable(lambda x, **_: x))
+    layer.compile(backend="eager")
+    with torch_tileops.enable():
+        torch.testing.assert_close(with_gradients(layer, x, edges), expected)
+
+
+@pytest.mark.parametrize("name", ["sage", "max", "gat", "gatv2", "transformer"])
 def test_bipartite_graphs(device, name):
     x, edges = random_graph(device)
     assert is_fused(FUSED[name]().to(x), (x, weights(NODES + 5, WIDTH, device=device)), edges)
@@ -135,7 +155,22 @@ def test_attention_weights_are_returned(device, name):
 def test_attention_with_features_of_edges(device):
     x, edges = random_graph(device)
     is_fused(FUSED["transformer"](edge_dim=3).to(x), x, edges, weights(70, 3, device=device))
-    assert is_fused(FUSED["gat"](edge_dim=3).to(x), x, edges, weights(70, 3, device=device))
+    for name in "gat", "gatv2":
+        assert is_fused(FUSED[name](edge_dim=3).to(x), x, edges, weights(70, 3, device=device))
+
+
+@pytest.mark.parametrize("slope", [0, 0.2, 1, -0.5])
+def test_scores_with_any_slope_and_shared_weights(device, slope):
+    x, edges = random_graph(device)
+    assert is_fused(FUSED["gatv2"](negative_slope=slope, share_weights=True).to(x), x, edges)
+
+
+def test_a_hook_on_the_scores_gets_tensors(device):
+    x, edges = random_graph(device)
+    layer, seen = FUSED["gatv2"]().to(x), []
+    layer.register_edge_update_forward_hook(lambda _, given, __: seen.extend(given[2].values()))
+    assert is_fused(layer, x, edges)
+    assert not any(isinstance(value, Deferred) for value in seen)
 
 
 @pytest.mark.parametrize("aggr", ["sum", "mean", "max"])
@@ -147,7 +182,7 @@ def test_learned_weights_of_any_shape(device, aggr, batch, shape):
     assert fused == (shape[:1] == (70,))
 
 
-@pytest.mark.parametrize("name", ["gcn", "sage", "gat", "transformer"])
+@pytest.mark.parametrize("name", ["gcn", "sage", "gat", "gatv2", "transformer"])
 def test_autocast(device, name):
     x, edges = random_graph(device)
     with torch.autocast(device.type, torch.bfloat16):
@@ -243,87 +278,3 @@ def test_the_report_names_each_layer(device):
     assert rows["GCNConv(8, 4)"] == "torch_tileops, fused"
     assert rows["Keeps()"] == "torch_tileops, not fused: its message is more than a weighted x_j"
     assert rows["Twice()"] == "torch_tileops, not fused: its message needs the rows themselves"
-
-
-def shipped_layer(kind, x, edges):
-    """Makes a layer and its arguments from the names of their parameters."""
-    square, count = torch.nn.Linear(WIDTH, WIDTH), edges.size(1)
-    on_edges = x.new_empty(count, WIDTH).uniform_()
-    sizes = dict.fromkeys(["in_channels", "out_channels", "channels", "hidden_channels"], WIDTH)
-    sizes |= dict.fromkeys(["dim", "edge_dim", "in_edge_channels", "edge_attr_emb_dim"], WIDTH)
-    sizes |= dict.fromkeys(["K", "num_layers", "num_relations", "num_types", "kernel_size"], 2)
-    sizes |= dict.fromkeys(["num_node_types", "num_edge_types", "edge_type_emb_dim"], 2)
-    inputs = {
-        "NNConv": torch.nn.Linear(WIDTH, WIDTH * WIDTH),
-        "EdgeConv": torch.nn.Linear(2 * WIDTH, WIDTH),
-    }
-    known = sizes | {"alpha": 0.2, "first_aggr": True, "filter_size": 2, "deg": torch.ones(4)}
-    known |= {"aggregators": ["mean", "max"], "scalers": ["identity"]}
-    known |= {"nn": inputs.get(kind.__name__, square), "conv": nn.SAGEConv(WIDTH, WIDTH)}
-    known |= {"mlp_h": torch.nn.Linear(WIDTH, 3), "mlp_f": torch.nn.Linear(WIDTH + 3, WIDTH)}
-    known |= {
-        "mlp_g": square,
-        "x": x,
-        "x_0": x,
-        "edge_attr": on_edges,
-        "pos": x[:, :3],
-        "normal": x[:, 3:6],
-    }
-    known |= dict.fromkeys(["edge_index", "pos_edge_index", "neg_edge_index"], edges)
-    known |= {"hyperedge_index": edges, "edge_type": edges[0] % 2}
-    known |= dict.fromkeys(["node_type", "type_vec"], torch.arange(NODES, device=x.device) % 2)
-
-    def needed(function, *also):
-        return {
-            name: known[name]
-            for name, p in inspect.signature(function).parameters.items()
-            if name in also or (p.default is p.empty and name not in ("self", "args", "kwargs"))
-        }
-
-    typed = ["edge_type"] if "RG" in kind.__name__ else []
-    also = {"NNConv": ["edge_attr"], "GINEConv": ["edge_attr"], "GMMConv": ["edge_attr"]}
-    also |= {"PDNConv": ["edge_attr"], "HEATConv": ["edge_attr"]}
-    layer = kind(**needed(kind.__init__)).to(x).eval()
-    return layer, needed(layer.forward, *typed, *also.get(kind.__name__, []))
-
-
-# These need another package, or arguments of another form.
-UNUSUAL = {"SplineConv", "GravNetConv", "DynamicEdgeConv", "XConv", "FusedGATConv", "DNAConv"}
-UNUSUAL |= {
-    "HGTConv",
-    "HANConv",
-    "HeteroConv",
-    "WLConv",
-    "MeshCNNConv",
-    "PANConv",
-    "MessagePassing",
-}
-SHIPPED = sorted({getattr(nn.conv, name).__name__ for name in nn.conv.__all__} - UNUSUAL)
-
-
-@pytest.mark.parametrize("name", [name for name in SHIPPED if not name.startswith("CuGraph")])
-def test_every_layer_that_is_shipped(device, name):
-    x, edges = random_graph(device)
-    layer, arguments = shipped_layer(getattr(nn.conv, name), x, edges)
-    first = arguments.pop("x")
-    is_fused(layer, first, order=1, tolerance=1e-6, **arguments)
-
-
-def test_a_heterogeneous_graph(device):
-    x, edges = random_graph(device)
-    kinds = [("a", "to", "b"), ("b", "to", "a")]
-
-    class Model(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.plain = nn.HeteroConv({kind: nn.SAGEConv(WIDTH, WIDTH) for kind in kinds})
-            self.han = nn.HANConv(WIDTH, WIDTH, (["a", "b"], kinds))
-            self.hgt = nn.HGTConv(WIDTH, WIDTH, (["a", "b"], kinds))
-
-        def forward(self, x):
-            features = {"a": x, "b": x[2:] * 2}
-            for layer in self.children():
-                features = layer(features, dict.fromkeys(kinds, edges))
-            return list(features.values())
-
-    assert is_fused(Model().to(x), x, order=1)

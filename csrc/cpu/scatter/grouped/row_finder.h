@@ -145,11 +145,7 @@ class RowFinder {
   }
 
   const Value* read_message(FoundRow<Value> row, Value* scratch) const {
-    const Buffer& constant = call_.messages.gate.constant;
-    if (constant.data == nullptr)
-      return read_row(call_.values, row.offset, piece_.stride[kValues], piece_.width, scratch);
-    std::fill_n(scratch, piece_.width, *constant.as<const Value>());
-    return scratch;
+    return products_.values(call_.values, call_.messages.gate, piece_, row.offset, scratch);
   }
 
   TILEOPS_SHARED const Value* weigh(FoundRow<Value> row, Value* weighed) {

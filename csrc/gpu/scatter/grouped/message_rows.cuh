@@ -109,13 +109,14 @@ class MessageRows {
       Tile<uint32_t, kCount> are_out = {};  // a bit per column
       if constexpr (kIsGated) {
         const auto at_sources = pending_gates.values(type);
-        TILEOPS_UNROLL
-        for (int i = 0; i < kCount * kPack; ++i) {
-          const int row = i / kPack, k = i % kPack;
-          are_out[row] |=
-              uint32_t{!gate.attains(at_sources[row][k], own_gate[k], weights[row][k % kWeights])}
-              << k;
-        }
+        gate.with_test([&](auto passes) {
+          TILEOPS_UNROLL
+          for (int i = 0; i < kCount * kPack; ++i) {
+            const int row = i / kPack, k = i % kPack;
+            are_out[row] |=
+                uint32_t{!passes(at_sources[row][k], own_gate[k], weights[row][k % kWeights])} << k;
+          }
+        });
         if (kGating == Gating::kOfConstant)
           rows = rows.full(Row::full(*gate.constant.as<const Value>()));
         if (gate.weight.data != call.messages.weight.data)

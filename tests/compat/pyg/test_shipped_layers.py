@@ -1,0 +1,106 @@
+"""Every convolution of PyTorch Geometric gives the same results under `enable()`."""
+
+import inspect
+import re
+
+import pytest
+import torch
+
+pytest.importorskip("torch_geometric")
+
+from torch_geometric import nn
+
+import torch_tileops
+from tests.compat.pyg.layers import NODES, WIDTH, is_fused, random_graph
+
+pytestmark = [pytest.mark.backends("cpu", "cuda"), pytest.mark.usefixtures("fused_at_any_size")]
+
+
+def shipped_layer(kind, x, edges):
+    """Makes a layer and its arguments from the names of their parameters."""
+    square, count = torch.nn.Linear(WIDTH, WIDTH), edges.size(1)
+    on_edges = x.new_empty(count, WIDTH).uniform_()
+    sizes = dict.fromkeys(["in_channels", "out_channels", "channels", "hidden_channels"], WIDTH)
+    sizes |= dict.fromkeys(["dim", "edge_dim", "in_edge_channels", "edge_attr_emb_dim"], WIDTH)
+    sizes |= dict.fromkeys(["K", "num_layers", "num_relations", "num_types", "kernel_size"], 2)
+    sizes |= dict.fromkeys(["num_node_types", "num_edge_types", "edge_type_emb_dim"], 2)
+    inputs = {
+        "NNConv": torch.nn.Linear(WIDTH, WIDTH * WIDTH),
+        "EdgeConv": torch.nn.Linear(2 * WIDTH, WIDTH),
+    }
+    known = sizes | {"alpha": 0.2, "first_aggr": True, "filter_size": 2, "deg": torch.ones(4)}
+    known |= {"aggregators": ["mean", "max"], "scalers": ["identity"]}
+    known |= {"nn": inputs.get(kind.__name__, square), "conv": nn.SAGEConv(WIDTH, WIDTH)}
+    known |= {"mlp_h": torch.nn.Linear(WIDTH, 3), "mlp_f": torch.nn.Linear(WIDTH + 3, WIDTH)}
+    known |= {
+        "mlp_g": square,
+        "x": x,
+        "x_0": x,
+        "edge_attr": on_edges,
+        "pos": x[:, :3],
+        "normal": x[:, 3:6],
+    }
+    known |= dict.fromkeys(["edge_index", "pos_edge_index", "neg_edge_index"], edges)
+    known |= {"hyperedge_index": edges, "edge_type": edges[0] % 2}
+    known |= dict.fromkeys(["node_type", "type_vec"], torch.arange(NODES, device=x.device) % 2)
+
+    def needed(function, *also):
+        return {
+            name: known[name]
+            for name, p in inspect.signature(function).parameters.items()
+            if name in also or (p.default is p.empty and name not in ("self", "args", "kwargs"))
+        }
+
+    typed = ["edge_type"] if "RG" in kind.__name__ else []
+    also = {"NNConv": ["edge_attr"], "GINEConv": ["edge_attr"], "GMMConv": ["edge_attr"]}
+    also |= {"PDNConv": ["edge_attr"], "HEATConv": ["edge_attr"]}
+    layer = kind(**needed(kind.__init__)).to(x).eval()
+    return layer, needed(layer.forward, *typed, *also.get(kind.__name__, []))
+
+
+NEED_ANOTHER_PACKAGE = "Spline", "GravNet", "DynamicEdge", "XConv", "FusedGAT", "PAN", "CuGraph"
+TESTED_APART = "HGT", "HAN", "Hetero", "WLConv$", "DNA", "MeshCNN", "MessagePassing"
+SHIPPED = sorted({getattr(nn.conv, name).__name__ for name in nn.conv.__all__})
+USUAL = [n for n in SHIPPED if not re.match("|".join(NEED_ANOTHER_PACKAGE + TESTED_APART), n)]
+
+
+@pytest.mark.parametrize("name", USUAL)
+def test_every_layer_that_is_shipped(device, name):
+    x, edges = random_graph(device)
+    layer, arguments = shipped_layer(getattr(nn.conv, name), x, edges)
+    first = arguments.pop("x")
+    is_fused(layer, first, order=1, tolerance=1e-6, **arguments)
+
+
+def test_a_heterogeneous_graph(device):
+    x, edges = random_graph(device)
+    kinds = [("a", "to", "b"), ("b", "to", "a")]
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.plain = nn.HeteroConv({kind: nn.SAGEConv(WIDTH, WIDTH) for kind in kinds})
+            self.han = nn.HANConv(WIDTH, WIDTH, (["a", "b"], kinds))
+            self.hgt = nn.HGTConv(WIDTH, WIDTH, (["a", "b"], kinds))
+
+        def forward(self, x):
+            features = {"a": x, "b": x[2:] * 2}
+            for layer in self.children():
+                features = layer(features, dict.fromkeys(kinds, edges))
+            return list(features.values())
+
+    assert is_fused(Model().to(x), x, order=1)
+
+
+def test_layers_with_arguments_of_another_form(device):
+    x, edges = random_graph(device)
+    is_fused(nn.DNAConv(WIDTH, heads=2).to(x), torch.stack([x, x.cos()], 1), edges, order=1)
+
+    targets = torch.arange(NODES, device=device).repeat_interleave(4)  # A mesh's edge has four.
+    mesh = torch.stack([torch.randint_like(targets, NODES), targets])
+    is_fused(nn.conv.MeshCNNConv(WIDTH, 4).to(x), x, mesh, order=1)
+
+    colours = edges[0, :NODES] % 3
+    expected = nn.WLConv()(colours, edges)
+    with torch_tileops.enable():
+        assert torch.equal(nn.WLConv()(colours, edges), expected)
