@@ -27,11 +27,13 @@ bool can_list_weights(const Scatter& call) {
 
 // Short chunks balance better, and long ones need fewer launches and states. Narrow rows want short
 // ones, since several groups share a wave, which takes as long as its longest. So do very wide
-// rows, which leave few tasks to hide a long one.
+// rows, which leave few tasks to hide a long one. Exact sums wait for each state in turn.
 Ladder ladder_for(const Scatter& call, const Layout& rows) {
   const int64_t width = rows.inner.size.value();
-  return {row_count(rows), fit_row_shift(call, rows, width < 64 ? 5 : 6),
-          width < 64 || width >= 512 ? 5 : 7};
+  const int chunk_shift = call.is_exact                ? 3
+                          : width < 64 || width >= 512 ? 5
+                                                       : 7;
+  return {row_count(rows), fit_row_shift(call, rows, width < 64 ? 5 : 6), chunk_shift};
 }
 
 // Messages read each source many times, from the cache if their slab of all sources fits.

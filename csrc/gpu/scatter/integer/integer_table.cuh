@@ -196,7 +196,6 @@ class IntegerTable {
 
   // Sends a term that has no range to the cache, or else the carry that it has caused.
   TILEOPS_DEVICE void add_rest(Entry entry, int carry) const {
-    if (kTerms > 1 && entry.term > 0 && !std::isfinite(entry.value)) return;  // One term tells.
     const RangedTerm term = ranges_.find(entry.value, entry.term);
     const Term carried = {ranges_.position_of(term.range + 2), carry};
     cache().add(Tile<uint32_t, 1>{cell_of(entry.local_bin)},
