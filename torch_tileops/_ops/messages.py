@@ -11,6 +11,7 @@ from .._calls import Index, beside, caller, constant_beside
 from .._library import ops
 from .._plan import Plan
 from .gather import gather
+from .plans import plan
 
 _steps_of_own_slices = caller("_own_slices")
 _gather_dot: Callable[..., Tensor] = caller("gather_dot")
@@ -96,13 +97,13 @@ def gather_leaky_dot(
     dtype = torch.promote_types(a.dtype, vector.dtype)
     wide = torch.promote_types(dtype, torch.float32)
 
-    def part_of(own: Tensor, index: Tensor, other: Tensor, other_index: Tensor) -> Tensor:
+    def part_of(own: Tensor, ends: Plan, other: Tensor, other_ends: Plan) -> Tensor:
         terms, ones = own * vector, other.new_ones(()).expand_as(other)
-        edges, gate = ([index], [other_index]), [other.detach(), own.detach()]
+        operands = ones, terms, [ends.index], [other_ends.index], 0, own.dim() - 1, wide
         positive: Tensor = ops._message_dots.default(
-            ones, terms, *edges, 0, own.dim() - 1, wide, gate, rectifies=True
+            *operands, gate=[other.detach(), own.detach()], plan=ends._grouping(), rectifies=True
         )
-        return gather(terms.sum(-1) * slope, 0, index).add(positive, alpha=1 - slope)
+        return gather(terms.sum(-1) * slope, 0, ends).add(positive, alpha=1 - slope)
 
-    a, b = a.to(wide), b.to(wide)
-    return (part_of(a, a_index, b, b_index) + part_of(b, b_index, a, a_index)).to(dtype)
+    of_a, of_b = (a.to(wide), plan(a_index, a.size(0))), (b.to(wide), plan(b_index, b.size(0)))
+    return (part_of(*of_a, *of_b) + part_of(*of_b, *of_a)).to(dtype)

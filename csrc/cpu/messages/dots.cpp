@@ -100,7 +100,7 @@ class DotWorker {
   const Layout& layout_;
   bool goes_along_weights_;
   PieceProducts<Value> products_;
-  Value values_[kMaxPiece], targets_[kMaxPiece];
+  alignas(64) Value values_[kMaxPiece], targets_[kMaxPiece];
   double sums_[kMaxPiece];
 };
 

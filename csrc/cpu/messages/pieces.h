@@ -124,7 +124,7 @@ class PieceProducts {
     }
     const Value* x = read_row(gate.values, at.values, piece.stride[kValues], width, at_values_);
     const Value* y = read_row(gate.target, at.target, piece.stride[kTarget], width, at_target_);
-    const Value* w = weights(gate.weight, piece, at, factors_);
+    const Value* w = gate.rectifies ? x : weights(gate.weight, piece, at, factors_);
     gate.with_test([&](auto passes) {
       vectorized_along(width, [=] {
         TILEOPS_INDEPENDENT
@@ -141,16 +141,14 @@ class PieceProducts {
                              int64_t offset, Value* scratch) {
     if (gate.constant.data == nullptr)
       return read_row(from, offset, piece.stride[kValues], piece.width, scratch);
-    std::fill_n(scratch, piece.width, *gate.constant.as<const Value>());
-    return scratch;
+    return filled(scratch, piece.width, *gate.constant.as<const Value>());
   }
 
   static const Value* weights(const Buffer& weight, const RowPiece& piece, const PieceOffsets& at,
                               Value* scratch) {
     if (weight.data != nullptr && piece.stride[kWeight] != 0)
       return read_row(weight, at.weight, piece.stride[kWeight], piece.width, scratch);
-    std::fill_n(scratch, piece.width, weight.data != nullptr ? weight.load<Value>(at.weight) : 1);
-    return scratch;
+    return filled(scratch, piece.width, weight.data != nullptr ? weight.load<Value>(at.weight) : 1);
   }
 
   TILEOPS_SHARED double dot(const Gate& gate, const RowPiece& piece, const PieceOffsets& at,
@@ -163,6 +161,12 @@ class PieceProducts {
   }
 
  private:
+  // With the vectors that read it next. A load that spans several recent stores would stall.
+  TILEOPS_SHARED static const Value* filled(Value* row, int width, Value value) {
+    vectorized_along(width, [=] { std::fill_n(row, width, value); });
+    return row;
+  }
+
   // In several sums side by side, which a compiler may vectorise.
   template <class Term>
   static Value sum_of(int width, Term term) {
@@ -180,7 +184,7 @@ class PieceProducts {
     return sums[0] + rest;
   }
 
-  Value at_values_[kMaxPiece], at_target_[kMaxPiece], factors_[kMaxPiece], terms_[kMaxPiece];
+  alignas(64) Value at_values_[kMaxPiece], at_target_[kMaxPiece], factors_[kMaxPiece], terms_[kMaxPiece];
 };
 
 }  // namespace torch_tileops::cpu

@@ -39,7 +39,7 @@ inline int workers_for(int64_t elements, const Context& context) {
 }
 
 // The start of a row is enough to set the hardware's prefetcher going.
-inline constexpr int64_t kPrefetchedRowBytes = 512;
+inline constexpr int64_t kPrefetchedRowBytes = 1024;
 
 inline constexpr int64_t kLineBytes = 64;
 

@@ -72,6 +72,7 @@ class RowFinder {
     for (int i = 0; i < loose.count; ++i) {
       const int64_t ordinal = loose[i];
       if (prefetches_) {
+        if (!looks_beyond && piece_.first_column == 0) prefetch_whole(std::min(ordinal + kRowsAhead, last));
         const int64_t later = looks_beyond ? std::min(ordinal + kRowsAhead, last)
                                            : loose[std::min(i + kRowsAtOnce, loose.count - 1)];
         const int64_t ahead = row_offset(later);
@@ -125,6 +126,15 @@ class RowFinder {
   TILEOPS_SHARED Value weight_of_piece(int64_t step) const {
     return call_.messages.weight.template load<Value>(layout_.column_offset(kWeight, column_) +
                                                       step * layout_.step_axis().stride[kWeight]);
+  }
+
+  // A row whose pieces come in turn, such as heads, and its weights.
+  TILEOPS_SHARED void prefetch_whole(int64_t ordinal) const {
+    const int64_t offset = row_offset(ordinal);
+    if (offset == kNoBin || weighing_ == Weighing::kByRow) return;
+    prefetch_row(call_.values, origin_ + offset, layout_.inner.size.value());
+    if (call_.messages.weight.data != nullptr)
+      prefetch_row(call_.messages.weight, offsets_of({offset, step_at(ordinal)}).weight, 1);
   }
 
   // The rows of the gate and the weights that go with a message.
@@ -186,7 +196,7 @@ class RowFinder {
   int64_t origin_ = 0, target_offset_ = 0;
   const Value* own_ = nullptr;  // The piece of the WeightGradient's row, once it is read.
   PieceProducts<Value> products_;
-  Value own_scratch_[kMaxPiece], factors_[kMaxPiece];
+  alignas(64) Value own_scratch_[kMaxPiece], factors_[kMaxPiece];
 };
 
 }  // namespace torch_tileops::cpu
