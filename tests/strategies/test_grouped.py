@@ -44,6 +44,16 @@ def test_few_but_crowded_bins_of_many(device, guarded_memory, skew, reduce):
         assert_matches(result, reference.scatter(src, index, 1, 30_000, reduce, fill_value))
 
 
+@pytest.mark.parametrize("reduce", ["sum", "mean", "amax"])
+def test_wide_rows_are_grouped_sparsely_sooner(device, backend, guarded_memory, reduce):
+    src = random_values((200, 132), torch.float32, device, reduce)
+    index = skewed_index("zipf", (200,), 800, device)
+    with forced("grouped"):
+        result = scatter(src, index, 0, 800, reduce)
+    assert backend == "cpu" or last_strategy() == "grouped/sparse"
+    assert_matches(result, reference.scatter(src, index, 0, 800, reduce))
+
+
 @pytest.mark.parametrize("reduce", reference.REDUCTIONS)
 def test_in_place_the_workspace_follows_the_entries(device, reduce):
     target, index = torch.empty(2**24, 2, device=device), torch.arange(8, device=device) * 2**20

@@ -20,7 +20,7 @@ class GpuBackend final : public Backend {
     if (!counts_itself(choice.strategy)) bring_counts(call, *this, context);
     switch (choice.strategy) {
       case Strategy::kGrouped:
-        return {call.groups_sparsely() ? "grouped/sparse" : "grouped", /*met_bad_index=*/false,
+        return {has_sparse_groups(call) ? "grouped/sparse" : "grouped", /*met_bad_index=*/false,
                 /*met_damaged_plan=*/false, reduce_groups(call, context)};
       case Strategy::kOwner: reduce_by_owners(call, choice.owner, context); return {"owner"};
       case Strategy::kTable:

@@ -148,7 +148,7 @@ Cost Costs::of(const OwnerShape& shape) const {
 Cost Costs::of_grouped() const {
   const int64_t width = contiguous_columns(rows_);
   const bool has_packs = accumulates_in_float32(call_.values.type) && width % kValuePack == 0;
-  const bool is_sparse = call_.groups_sparsely();
+  const bool is_sparse = has_sparse_groups(call_);
   const double threads =
       ((is_sparse ? entries_ : cells_) * terms_.group_thread + entries_ * terms_.grouped_entry) *
       share_ / (has_packs ? kValuePack : 1);

@@ -44,7 +44,7 @@ void reduce_listed(const Collector& collector, const Scatter& call, const RowLis
 }  // namespace
 
 bool reduce_groups(Scatter call, Context& context) {
-  const bool is_sparse = call.groups_sparsely();
+  const bool is_sparse = has_sparse_groups(call);
   const Layout& layout = call.layout = by_rows(call.layout);
   if (!call.groups.exist())
     call.groups = group_rows(layout, is_sparse, call.report_bad_index, context);

@@ -7,6 +7,7 @@
 
 namespace torch_tileops::gpu {
 
+bool has_sparse_groups(const Scatter& call);
 Ladder ladder_for(const Scatter& call, const Layout& rows);
 // Into how many slabs of columns to cut a row of `packs`. Each goes through all groups in turn.
 int slabs_for(const Scatter& call, int64_t packs, const DeviceLimits& limits,

@@ -25,14 +25,20 @@ bool can_list_weights(const Scatter& call) {
          !call.weight_gradient.is_wanted();
 }
 
+// The threads of an empty group take three times as long as clearing its row, which counts once
+// that row fills a wave.
+bool has_sparse_groups(const Scatter& call) {
+  constexpr int64_t kColumnsOfAWave = 128;
+  const bool is_wide = by_rows(call.layout).inner.size.value() >= kColumnsOfAWave;
+  return is_wide ? call.groups_sparsely(/*bins_per_entry=*/3) : call.groups_sparsely();
+}
+
 // Short chunks balance better, and long ones need fewer launches and states. Narrow rows want short
 // ones, since several groups share a wave, which takes as long as its longest. So do very wide
 // rows, which leave few tasks to hide a long one. Exact sums wait for each state in turn.
 Ladder ladder_for(const Scatter& call, const Layout& rows) {
   const int64_t width = rows.inner.size.value();
-  const int chunk_shift = call.is_exact                ? 3
-                          : width < 64 || width >= 512 ? 5
-                                                       : 7;
+  const int chunk_shift = call.is_exact ? 3 : width < 64 || width >= 512 ? 5 : 7;
   return {row_count(rows), fit_row_shift(call, rows, width < 64 ? 5 : 6), chunk_shift};
 }
 
