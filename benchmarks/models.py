@@ -125,7 +125,13 @@ def _pyg_enabled() -> Iterator[None]:
         yield
 
 
-def _pyg(stock: str, *sizes: Any, graph: RandomGraph = ARXIV, stack: type[Stack] = Stack, fused: Callable[..., nn.Module] | None = None) -> Make:
+def _pyg(
+    stock: str,
+    *sizes: Any,
+    graph: RandomGraph = ARXIV,
+    stack: type[Stack] = Stack,
+    fused: Callable[..., nn.Module] | None = None,
+) -> Make:
     """Compares PyTorch Geometric's layer `stock` with `fused`, or with itself under `enable()`."""
 
     def make(share: float, device: torch.device) -> tuple[Setup, Setup]:
@@ -156,9 +162,13 @@ COMPARISONS = [
     Comparison("gatv2_enabled", "GATv2Conv", _pyg("GATv2Conv", *_GAT)),
     Comparison("transformer_enabled", "TransformerConv", _pyg("TransformerConv", *_GAT)),
     Comparison("gcn_det_enabled", "GCNConv", _pyg("GCNConv", *_GCN), is_deterministic=True),
-    Comparison("sampled_enabled", "SAGEConv", _pyg("SAGEConv", *_GCN, graph=SAMPLED, stack=Resampling)),
+    Comparison(
+        "sampled_enabled", "SAGEConv", _pyg("SAGEConv", *_GCN, graph=SAMPLED, stack=Resampling)
+    ),
     Comparison("cora_enabled", "GCNConv", _pyg("GCNConv", 16, 16, graph=CORA)),
-    Comparison("molecules_enabled", "GINConv", _pyg("GINConv", nn.Linear(300, 300), graph=MOLECULES)),
+    Comparison(
+        "molecules_enabled", "GINConv", _pyg("GINConv", nn.Linear(300, 300), graph=MOLECULES)
+    ),
     Comparison("gcn_fused", "GCNConv", _pyg("GCNConv", *_GCN, fused=FusedGCN)),
     Comparison("gat_fused", "GATConv", _pyg("GATConv", *_GAT, fused=FusedGAT)),
 ]

@@ -3,6 +3,7 @@
 import argparse
 import copy
 import sys
+import time
 from typing import NamedTuple
 
 import torch
@@ -28,7 +29,7 @@ class Step(NamedTuple):
     peak_mb: float
 
 
-def measure(setup: Setup, device: torch.device) -> Step:
+def measure(setup: Setup, device: torch.device, warm_seconds: float) -> Step:
     model = setup.model
     start = copy.deepcopy(model.state_dict())
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
@@ -49,6 +50,9 @@ def measure(setup: Setup, device: torch.device) -> Step:
         step()
         named = sorted(model.named_parameters(), key=lambda pair: pair[0])
         gradients = torch.cat([parameter.grad.flatten() for _, parameter in named])
+        warm_at = time.perf_counter() + warm_seconds
+        while time.perf_counter() < warm_at:  # enable() looks up the lines of its first calls.
+            step()
         ms = 1e3 * median_seconds([step], device)[0]
     torch_tileops.synchronize()
     model.load_state_dict(start)
@@ -62,7 +66,7 @@ def compare(case: Comparison, share: float, device: torch.device, compiles: bool
     if compiles:
         torch.compiler.reset()
         setups[0].model.compile()  # A model under enable() is the same object.
-    theirs, ours = (measure(setup, device) for setup in setups)
+    theirs, ours = (measure(setup, device, share / 3) for setup in setups)
     error = relative_error(ours.gradients, theirs.gradients)
     if not error <= _TOLERANCE:
         raise SystemExit(f"{case.name} is wrong: error {error:.3g}, allowed {_TOLERANCE:g}")
@@ -92,7 +96,9 @@ def main() -> None:
     rows = []
     for name in arguments.cases:
         print(name, file=sys.stderr, flush=True)
-        rows.append(compare(cases[name], share, device, arguments.compile and name.endswith("_enabled")))
+        rows.append(
+            compare(cases[name], share, device, arguments.compile and name.endswith("_enabled"))
+        )
     print(f"\n{report.describe_machine(device)}\n\n{report.markdown(_COLUMNS, rows)}")
 
 

@@ -37,8 +37,9 @@ _HOOKS = {
 
 
 def deferred_rows(layer: Any, nodes: Tensor, index: Tensor) -> Rows | None:
-    sizes = [getattr(layer, name, None) for name in ("in_channels", "out_channels")]
-    label = f"{type(layer).__name__}({', '.join(str(size) for size in sizes if size is not None)})"
+    own = layer.__dict__  # A module is slow to say that it lacks an attribute.
+    sizes = [str(own[name]) for name in ("in_channels", "out_channels") if name in own]
+    label = f"{type(layer).__name__}({', '.join(sizes)})"
     if obstacle := _obstacle(layer, nodes, index):
         note(label, obstacle)
         return None
@@ -49,11 +50,11 @@ def deferred_rows(layer: Any, nodes: Tensor, index: Tensor) -> Rows | None:
 
 
 def _obstacle(layer: Any, nodes: Tensor, index: Tensor) -> str:
-    if _is_exporting():
-        return "it is being exported"
-    fewest = FEWEST_ELEMENTS[nodes.device.type] * nodes.size(layer.node_dim)
+    fewest = FEWEST_ELEMENTS["cpu" if nodes.is_cpu else "cuda"] * nodes.size(layer.node_dim)
     if internals.is_known(index.size(0) * nodes.numel() <= fewest):
         return "it is too small"
+    if _is_exporting():
+        return "it is being exported"
     if type(nodes) not in PLAIN_TYPES or not nodes.is_floating_point():
         return "it has no kernel for this type"
     nn = sys.modules["torch_geometric.nn"]
@@ -69,7 +70,10 @@ def _obstacle(layer: Any, nodes: Tensor, index: Tensor) -> str:
         return "its aggregation is no plain sum, mean, maximum or minimum"
     if any(name.endswith(("_i", "_j")) for name in layer._fused_user_args):
         return "its update needs values per edge"
-    if not (_is_plain_message(_function_of(layer.message)) or _is_from(layer, "message", nn.TransformerConv)):
+    if not (
+        _is_plain_message(_function_of(layer.message))
+        or _is_from(layer, "message", nn.TransformerConv)
+    ):
         return "its message is more than a weighted x_j"
     return ""
 
@@ -82,7 +86,7 @@ def _is_exporting() -> bool:
 
 @internals.run_when_traced
 def _running_step(class_name: str, is_traced: bool) -> str:
-    """Which step looks the nodes up: the base class's, or the copy generated for a layer's class."""
+    """Which step looks the nodes up: the base class's, or a copy made for the layer's class."""
     frames = internals.calling_frames(is_traced)
     others = (frame for frame in frames if frame.f_globals.get("__package__") != __package__)
     callers = list(itertools.islice(others, 3))

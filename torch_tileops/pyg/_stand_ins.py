@@ -15,14 +15,15 @@ from .._ops.gather import gather
 from .._ops.plans import plan_from_offsets
 from .._ops.scatter import scatter as _scatter
 from .._ops.statistics import scatter_softmax
-from .._torch_internals import FakeTensor
+from .._torch_internals import FakeTensor, is_known
 from ..compat._recording import is_recording
 from ..compat.torch_scatter._bins import segments_to_reduce
 from ..compat.torch_scatter._reductions import editable, reduce_bins
 from ._deferred import PLAIN_TYPES, Rows, stored
 from ._fusion import deferred_rows
 
-_DEVICES = ("cpu",) if build_info()["gpu"] == "none" else ("cpu", "cuda")
+_HAS_GPU_KERNELS = build_info()["gpu"] != "none"
+_TENSOR_TYPES = (*PLAIN_TYPES, FakeTensor)
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _NUMBERS = (*_FLOATS, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 _REDUCTIONS = ("sum", "add", "mean", "min", "max", "amin", "amax", "mul")
@@ -31,16 +32,22 @@ _REDUCTIONS = ("sum", "add", "mean", "min", "max", "amin", "amax", "mul")
 def _takes(src: Tensor, dtypes: tuple[torch.dtype, ...]) -> bool:
     return (
         # A subclass may give indexing a meaning of its own.
-        type(src) in (*PLAIN_TYPES, FakeTensor)
+        type(src) in _TENSOR_TYPES
         and src.dtype in dtypes
         and src.layout == torch.strided
-        and src.device.type in _DEVICES
+        and (src.is_cpu or (src.is_cuda and _HAS_GPU_KERNELS))
         and not is_recording()
     )
 
 
 def _lies_along(index: Tensor | None, src: Tensor, dim: int) -> bool:
     return isinstance(index, Tensor) and index.dim() == 1 and -src.dim() <= dim < src.dim()
+
+
+def _per_entry(index: Tensor, src: Tensor, dim: int) -> Tensor:
+    """The originals broadcast an index of one entry."""
+    length = src.shape[dim]
+    return index if is_known(index.numel() == length) else index.expand(length)
 
 
 def scatter(
@@ -51,9 +58,9 @@ def scatter(
     src = stored(src)
     if not (_takes(src, _NUMBERS) and _lies_along(index, src, dim) and reduce in _REDUCTIONS):
         return None
-    # The original's mean of integers is a true division, and it broadcasts an index of one entry.
+    # The original's mean of integers is a true division.
     dtype = torch.get_default_dtype() if reduce == "mean" and src.dtype not in _FLOATS else None
-    return _scatter(src, index.expand(src.size(dim)), dim, dim_size, reduce, dtype=dtype)
+    return _scatter(src, _per_entry(index, src, dim), dim, dim_size, reduce, dtype=dtype)
 
 
 def segment(src: Tensor, ptr: Tensor, reduce: str = "sum") -> Tensor | None:
@@ -77,7 +84,7 @@ def softmax(
         _check_covers_all(ptr, groups.index)
         shares = scatter_softmax(src, groups, dim)
     elif index is not None and _lies_along(index, src, dim):
-        shares = scatter_softmax(src, index.expand(src.size(dim)), dim, num_nodes)
+        shares = scatter_softmax(src, _per_entry(index, src, dim), dim, num_nodes)
     else:
         return None
     return editable(shares, shares.dtype)

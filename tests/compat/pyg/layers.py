@@ -77,5 +77,3 @@ def is_fused(layer, *arguments, tolerance=1e-7, **options):
         found = derivatives(layer, *arguments, **options)
     torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance)
     return "scatter_messages" in calls.ours
-
-

@@ -8,7 +8,15 @@ pytest.importorskip("torch_geometric")
 from torch_geometric import EdgeIndex, nn
 
 import torch_tileops
-from tests.compat.pyg.layers import NODES, WIDTH, Calls, derivatives, is_fused, random_graph, with_gradients
+from tests.compat.pyg.layers import (
+    NODES,
+    WIDTH,
+    Calls,
+    derivatives,
+    is_fused,
+    random_graph,
+    with_gradients,
+)
 from torch_tileops.pyg._deferred import Deferred
 
 pytestmark = [pytest.mark.backends("cpu", "cuda"), pytest.mark.usefixtures("fused_at_any_size")]

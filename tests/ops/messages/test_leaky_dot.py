@@ -36,4 +36,6 @@ def test_scores_and_gradients(device, guarded_memory, row, edges, dtype):
 def test_derivatives(device):
     a, b, vector = (leaf((count, 2, 3), device) for count in (3, 4, 1))
     ends = torch.randint(3, (2, 6), device=device)
-    check_derivatives(lambda a, b, v: gather_leaky_dot(a, ends[0], -b, ends[1], 0.2, v), a, b, vector)
+    check_derivatives(
+        lambda a, b, v: gather_leaky_dot(a, ends[0], -b, ends[1], 0.2, v), a, b, vector
+    )
