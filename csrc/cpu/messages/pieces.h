@@ -184,7 +184,8 @@ class PieceProducts {
     return sums[0] + rest;
   }
 
-  alignas(64) Value at_values_[kMaxPiece], at_target_[kMaxPiece], factors_[kMaxPiece], terms_[kMaxPiece];
+  alignas(64) Value at_values_[kMaxPiece],
+      at_target_[kMaxPiece], factors_[kMaxPiece], terms_[kMaxPiece];
 };
 
 }  // namespace torch_tileops::cpu

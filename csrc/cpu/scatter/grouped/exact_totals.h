@@ -57,6 +57,8 @@ class Totals<Exact<Value>> {
   }
 
  private:
+  using ColumnSpill = Spill<Value>;
+
   template <class Element>
   void add_row(const Element* elements, Value factor) {
     const int width = width_;
@@ -100,9 +102,8 @@ class Totals<Exact<Value>> {
   bool has_any_spilled_ = false;
   bool have_spilled_[kMaxPiece] = {};
   // Too large for a thread's stack, and seldom touched, so not cleared.
-  std::unique_ptr<Spill<Value>[]> spills_ {
-    new Spill<Value>[ std::min<int64_t>(call_.layout.inner.size.value(), kMaxPiece) ]
-  };
+  std::unique_ptr<ColumnSpill[]> spills_{
+      new ColumnSpill[std::min<int64_t>(call_.layout.inner.size.value(), kMaxPiece)]};
   alignas(64) double highs_[kMaxPiece], lows_[kMaxPiece], left_[kMaxPiece];
   alignas(64) float results_[kMaxPiece];
 };

@@ -72,7 +72,8 @@ class RowFinder {
     for (int i = 0; i < loose.count; ++i) {
       const int64_t ordinal = loose[i];
       if (prefetches_) {
-        if (!looks_beyond && piece_.first_column == 0) prefetch_whole(std::min(ordinal + kRowsAhead, last));
+        if (!looks_beyond && piece_.first_column == 0)
+          prefetch_whole(std::min(ordinal + kRowsAhead, last));
         const int64_t later = looks_beyond ? std::min(ordinal + kRowsAhead, last)
                                            : loose[std::min(i + kRowsAtOnce, loose.count - 1)];
         const int64_t ahead = row_offset(later);
