@@ -96,11 +96,15 @@ def test_layers_with_arguments_of_another_form(device):
     x, edges = random_graph(device)
     is_fused(nn.DNAConv(WIDTH, heads=2).to(x), torch.stack([x, x.cos()], 1), edges, order=1)
 
-    targets = torch.arange(NODES, device=device).repeat_interleave(4)  # A mesh's edge has four.
-    mesh = torch.stack([torch.randint_like(targets, NODES), targets])
-    is_fused(nn.conv.MeshCNNConv(WIDTH, 4).to(x), x, mesh, order=1)
-
     colours = edges[0, :NODES] % 3
     expected = nn.WLConv()(colours, edges)
     with torch_tileops.enable():
         assert torch.equal(nn.WLConv()(colours, edges), expected)
+
+
+@pytest.mark.backends("cpu")  # The stock layer always makes its messages there.
+def test_a_mesh(device):
+    x = random_graph(device)[0]
+    targets = torch.arange(NODES).repeat_interleave(4)  # A mesh's edge has four neighbours.
+    mesh = torch.stack([torch.randint_like(targets, NODES), targets])
+    assert not is_fused(nn.conv.MeshCNNConv(WIDTH, 4).to(x), x, mesh, order=1)
