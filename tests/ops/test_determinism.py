@@ -40,7 +40,10 @@ def assert_repeats(device, step):
     """100 runs on a GPU, while another stream takes a changing share of it."""
     first = step()
     if device.type == "cuda":
-        other, noise = torch.cuda.Stream(), torch.rand(2**24, device=device)
+        other = torch.cuda.Stream()
+        # Memory of the main stream could be a workspace that `step` has freed, but still uses.
+        with torch.cuda.stream(other):
+            noise = torch.rand(2**24, device=device)
     for run in range(100 if device.type == "cuda" else 3):
         if device.type == "cuda":
             with torch.cuda.stream(other):
