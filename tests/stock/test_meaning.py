@@ -61,6 +61,16 @@ def test_large_calls_reach_our_kernels_by_themselves(device, two_threads):
     assert taken >= {"embedding backward", "embedding_bag backward", "segment_reduce", "bincount"}
 
 
+@pytest.mark.parametrize("dim", [0, 1])
+def test_the_cpu_leaves_a_gather_of_whole_rows_to_pytorch(dim):
+    table = torch.rand(8, 8, 64)
+    index = torch.randint(8, (1000, 1, 1)).expand(-1, 8, 64).movedim(0, dim)
+    expected = table.gather(dim, index)
+    with torch_tileops.enable():
+        assert torch.equal(table.gather(dim, index), expected)
+    assert was_taken("gather") == (dim == 1)
+
+
 @pytest.mark.parametrize(
     "index_type", [torch.int8, torch.uint8, torch.int16, torch.uint16, torch.uint32], ids=short_name
 )

@@ -79,7 +79,7 @@ constexpr Rule kCpuRules[] = {
     {kScatter, kMean, {0x1p17}, {}, {1024}},
     {kIndexAdd, kSum, {0x1p20}, {}, {2}},
     {kIndexAdd, kSum, {0x1p14}, {2}, {2}},
-    {kIndexAdd, kSum, {0x1p14}, {4}, {kLeastLoad}},
+    {kIndexAdd, kFloatSum, {0x1p14}, {4}, {kLeastLoad}},
     {kIndexAdd, kMean, {}, {}, {1}},
     {kIndexAdd, kExtreme, {}, {}, {32}},
     {kIndexAdd, kExtreme, {0x1p16}, {2}, {8}},
@@ -91,7 +91,7 @@ constexpr Rule kCpuRules[] = {
     {kEmbeddingBackward, kAny, {0x1p14}, {}, {0.125}},
     {kBagBackward, kAny, {0x1p17}, {}, {kLeastLoad}},
     {kSegments, kAny, {}, {32}, {kLeastLoad}},
-    {kBincount, kAny, {0x1p14}, {}, {4}},
+    {kBincount, kAny, {0x1p17}, {}, {4}},
     {kHistc, kAny, {0x1p15}, {}, {}},
 };
 

@@ -20,8 +20,10 @@ Offer offer_look_up(const StockCall& call, LookUp look_up) {
     return Verdict::kType;
   if (!call.fits_out(look_up.shape)) return Verdict::kUnusual;
   const int64_t elements = c10::multiply_integers(look_up.shape);
-  if (!gains(call, {look_up.stock, elements, look_up.width, input.numel()}))
-    return Verdict::kNoGain;
+  // Along the first axis, the CPU's stock gather copies whole rows.
+  const bool copies_rows = look_up.stock == Stock::kGather && look_up.dim == 0 && !call.is_on_gpu();
+  const Stock rival = copies_rows ? Stock::kIndexSelect : look_up.stock;
+  if (!gains(call, {rival, elements, look_up.width, input.numel()})) return Verdict::kNoGain;
   return [&call, &input, look_up = std::move(look_up)] {
     const IndexRef index = {look_up.index, /*is_tuple=*/look_up.stock != Stock::kGather};
     const Tensor table = index.is_tuple ? input : corner_of(input, look_up.shape, look_up.dim);
