@@ -174,17 +174,22 @@ struct LocalSum {
     if (call.initial == Initial::kFallback) has_input = terms == 0;
     if (call.initial == Initial::kOperand)
       terms = has_input.defined() ? terms + has_input : terms + 1;
-    if (divides) divisor = terms.clamp_min(1);
+    // Dividing by another type would convert each count once per column.
+    if (divides) divisor = terms.clamp_min(1).to(wide);
   }
 
   Tensor divided(const Tensor& x) const { return divisor.defined() ? x.to(wide) / divisor : x; }
 
  private:
+  // A flag for each edge whose source exists. As messages, they would need a sort.
   Tensor count_messages(const KeptMessages& call) const {
     Shape shape(call.src_shape.size(), 1);
     std::ranges::copy(edges.source.sizes, shape.begin() + edges.dim);
     const Tensor one = edges.source.index.parts[0].new_ones({}, at::TensorOptions(at::kByte));
-    return edges.reduce(one.expand_symint(shape), {}, Reduce::kSum, at::kLong);
+    const Tensor has_source = kGather(arg::Input{one.expand_symint(shape)}, arg::Dim{edges.dim},
+                                      arg::Index{edges.source.index.ref()}, arg::kSkip);
+    return kScatter(arg::Src{has_source}, arg::Index{edges.target.index.ref()}, arg::Dim{edges.dim},
+                    arg::DimSize{edges.target.sizes}, arg::Dtype{at::kLong}, arg::kSkip);
   }
 
   Tensor count_ties(const KeptMessages& call, int if_empty) {

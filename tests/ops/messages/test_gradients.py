@@ -169,3 +169,21 @@ def test_only_indices_and_operands_are_saved(device):
     with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
         fused(src.requires_grad_(), index, dim, sources, weight, "mean")
     assert {x.data_ptr() for x in saved} == {x.data_ptr() for x in (index, sources, weight)}
+
+
+@pytest.mark.parametrize("targets", [(5,), (2, 3)], ids=str)
+@pytest.mark.parametrize(("nodes", "edges"), [(0, 0), (0, 3), (4, 0), (1, 1), (4, 40)])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_mean_counts_only_edges_with_both_ends(device, dim, nodes, edges, targets):
+    src = torch.randn(*[2] * dim, nodes, 3, device=device, requires_grad=True)
+    sources, *parts = (torch.randint(-1, size + 1, (edges,)) for size in (nodes, *targets))
+    index = tuple(part.to(device) for part in parts)
+    options = {"src_index": sources.to(device), "out_of_range": "skip"}
+    scatter(src, index, dim, targets, "mean", **options).sum().backward()
+
+    ends = torch.stack([sources, *parts], 1)
+    kept = ends[((ends >= 0) & (ends < torch.tensor([nodes, *targets]))).all(1)]
+    shares = torch.zeros(nodes, 1)
+    for source, *target in kept.tolist():
+        shares[source] += 1 / kept[:, 1:].tolist().count(target)
+    torch.testing.assert_close(src.grad.cpu(), shares.expand_as(src))
