@@ -11,6 +11,7 @@ import torch
 import torch_tileops as t
 from benchmarks.timing import workspace_bytes
 from tests.support import programs
+from tests.support.processes import run_python
 from tests.support.strategies import FAMILIES, forced, last_strategy
 
 IN_PLACE = {
@@ -112,8 +113,7 @@ def bytes_in_use(device):
     return mapped + allocated + (torch.cuda.memory_allocated() if device.type == "cuda" else 0)
 
 
-@pytest.mark.backends("cpu", "cuda")
-def test_100_000_calls_leave_nothing_behind(device):
+def growth_in_100_000_calls(device):
     x, index, table = programs.inputs(device)
     target, values = table.detach().clone(), x.detach()
 
@@ -134,4 +134,11 @@ def test_100_000_calls_leave_nothing_behind(device):
         for _ in range(rounds):
             ten_calls()
         usage.append(bytes_in_use(device))
-    assert usage[1] - usage[0] < 100_000
+    return usage[1] - usage[0]
+
+
+@pytest.mark.backends("cpu", "cuda")
+def test_100_000_calls_leave_nothing_behind(device):
+    """In a new process: after a profile and a CUDA graph, CUPTI leaks on every launch."""
+    code = f"import {__name__} as m; print(m.growth_in_100_000_calls(torch.device('{device}')))"
+    assert int(run_python(code).stdout) < 100_000
