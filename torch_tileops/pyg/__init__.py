@@ -24,8 +24,8 @@ _Function = Callable[..., Any]
 class _Swap(NamedTuple):
     owner: Any
     name: str
-    original: _Function
-    replacement: _Function
+    old: _Function
+    new: _Function
 
 
 _swaps: list[_Swap] = []
@@ -40,7 +40,7 @@ def enable() -> None:
     """
     if _swaps:
         return
-    pyg = _import_pyg()
+    pyg, swaps = _import_pyg(), []
     for owner, stand_in in (
         (pyg.utils, _stand_ins.scatter),
         (pyg.utils, _stand_ins.segment),
@@ -59,15 +59,17 @@ def enable() -> None:
         replacement = _with_fallback(stand_in, original)
         if inspect.isclass(owner):
             replacement = _as_scriptable_method(replacement)
-        _swaps.append(_Swap(owner, name, original, replacement))
-        _rebind(owner, name, original, replacement)
+        swaps.append(_Swap(owner, name, original, replacement))
+    _swaps.extend(swaps)
+    _rebind(swaps)
 
 
 def disable() -> None:
     """Undoes :func:`enable`, also in the modules that were imported since."""
-    while _swaps:
-        owner, name, original, replacement = _swaps.pop()
-        _rebind(owner, name, replacement, original)
+    undone = [_Swap(owner, name, new, old) for owner, name, old, new in _swaps]
+    _swaps.clear()
+    if undone:
+        _rebind(undone)
 
 
 def _import_pyg() -> Any:
@@ -128,13 +130,18 @@ def _as_scriptable_method(look_up: _Function) -> _Function:
     return _index_select
 
 
-def _rebind(owner: Any, name: str, old: _Function, new: _Function) -> None:
+def _rebind(swaps: list[_Swap]) -> None:
     """Replaces a method in its class, or a function in every module that holds it, by any name."""
-    if inspect.isclass(owner):
-        setattr(owner, name, new)
-        return
+    functions = {}
+    for owner, name, old, new in swaps:
+        if inspect.isclass(owner):
+            setattr(owner, name, new)
+        else:
+            functions[id(old)] = new
     for module in list(sys.modules.values()):
         if issubclass(type(module), ModuleType):
             # Any ordinary access would make a lazily imported module load.
             names = object.__getattribute__(module, "__dict__")
-            names.update({key: new for key, value in list(names.items()) if value is old})
+            if not functions.keys().isdisjoint(map(id, list(names.values()))):
+                found = [(key, functions.get(id(value))) for key, value in list(names.items())]
+                names.update({key: new for key, new in found if new is not None})
