@@ -142,6 +142,8 @@ def _rebind(swaps: list[_Swap]) -> None:
         if issubclass(type(module), ModuleType):
             # Any ordinary access would make a lazily imported module load.
             names = object.__getattribute__(module, "__dict__")
-            if not functions.keys().isdisjoint(map(id, list(names.values()))):
-                found = [(key, functions.get(id(value))) for key, value in list(names.items())]
-                names.update({key: new for key, new in found if new is not None})
+            if functions.keys().isdisjoint(map(id, list(names.values()))):
+                continue  # Most modules hold none, and this is quicker than the loop.
+            for key, value in list(names.items()):
+                if id(value) in functions:
+                    names[key] = functions[id(value)]

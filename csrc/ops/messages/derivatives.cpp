@@ -181,7 +181,7 @@ struct LocalSum {
   Tensor divided(const Tensor& x) const { return divisor.defined() ? x.to(wide) / divisor : x; }
 
  private:
-  // A flag for each edge whose source exists. As messages, they would need a sort.
+  // Sums a flag per edge whose source exists, since a sum of integer messages would need a sort.
   Tensor count_messages(const KeptMessages& call) const {
     Shape shape(call.src_shape.size(), 1);
     std::ranges::copy(edges.source.sizes, shape.begin() + edges.dim);
