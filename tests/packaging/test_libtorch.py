@@ -44,6 +44,14 @@ def test_an_old_libtorch_is_refused_by_version(tmp_path):
     assert "2.10.0" in error
 
 
+def test_a_missing_libtorch_is_named(tmp_path):
+    prefix = torch_tileops.cmake_prefix_path()
+    done = configure(
+        ROOT / "examples/libtorch", tmp_path, prefix, "-DTILEOPS_LIBTORCH=", check=False
+    )
+    assert "found no LibTorch" in done.stderr
+
+
 def test_the_build_needs_no_python(tmp_path):
     root = Path(sys.modules["torch"].__file__).parent
     options = f"-DTILEOPS_LIBTORCH={root}", "-DTILEOPS_PYTHON=false", "-DTILEOPS_GPU=none"
