@@ -1,5 +1,6 @@
 """Every convolution of PyTorch Geometric gives the same results under `enable()`."""
 
+import functools
 import inspect
 import re
 
@@ -58,8 +59,9 @@ def shipped_layer(kind, x, edges):
     return layer, needed(layer.forward, *typed, *also.get(kind.__name__, []))
 
 
-NEED_ANOTHER_PACKAGE = "Spline", "GravNet", "DynamicEdge", "XConv", "FusedGAT", "PAN", "CuGraph"
+NEED_ANOTHER_PACKAGE = "FusedGAT", "PAN", "CuGraph"
 TESTED_APART = "HGT", "HAN", "Hetero", "WLConv$", "DNA", "MeshCNN", "MessagePassing"
+TESTED_APART += "Spline", "GravNet", "DynamicEdge", "XConv"
 SHIPPED = sorted({getattr(nn.conv, name).__name__ for name in nn.conv.__all__})
 USUAL = [n for n in SHIPPED if not re.match("|".join(NEED_ANOTHER_PACKAGE + TESTED_APART), n)]
 
@@ -108,3 +110,32 @@ def test_a_mesh(device):
     targets = torch.arange(NODES).repeat_interleave(4)  # A mesh's edge has four neighbours.
     mesh = torch.stack([torch.randint_like(targets, NODES), targets])
     assert not is_fused(nn.conv.MeshCNNConv(WIDTH, 4).to(x), x, mesh, order=1)
+
+
+def nearest_neighbours(points, queries, points_ptr, queries_ptr, k, *_):
+    """Stands in for the search of pyg-lib, on one cloud."""
+    nearest = torch.cdist(queries, points).topk(k, largest=False).indices
+    asking = torch.arange(len(queries), device=queries.device).repeat_interleave(k)
+    return torch.stack([asking, nearest.flatten()])
+
+
+def test_layers_that_search_for_neighbours(device, monkeypatch):
+    monkeypatch.setattr("torch_geometric.typing.WITH_KNN", True)
+    monkeypatch.setattr(torch.ops.pyg, "knn", nearest_neighbours, raising=False)
+    x = random_graph(device)[0]
+    is_fused(nn.GravNetConv(WIDTH, 4, 2, 5, k=3).to(x), x / 4)
+    is_fused(nn.DynamicEdgeConv(torch.nn.Linear(2 * WIDTH, 4), k=3).to(x), x)
+    is_fused(nn.XConv(WIDTH, 4, dim=3, kernel_size=3).to(x).eval(), x, x[:, :3])
+
+
+@pytest.mark.filterwarnings("ignore:We do not recommend")
+def test_a_spline(device, monkeypatch):
+    """Plain ops stand in for those of pyg-lib: a straight line between two matrices."""
+    module = inspect.getmodule(nn.SplineConv)
+    monkeypatch.setattr(module, "spline_basis", lambda at, *_: [torch.cat([1 - at, at], 1)])
+    monkeypatch.setattr(
+        module, "spline_weighting", functools.partial(torch.einsum, "ei,kio,ek->eo")
+    )
+    x, edges = random_graph(device)
+    positions = x.new_empty(edges.size(1), 1).uniform_()
+    assert not is_fused(nn.SplineConv(WIDTH, 4, dim=1, kernel_size=2).to(x), x, edges, positions)
