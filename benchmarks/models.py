@@ -41,6 +41,7 @@ class Comparison:
     baseline: str
     make: Make
     is_deterministic: bool = False
+    is_bound_by_host: bool = False
 
 
 class Stack(nn.Module):
@@ -165,9 +166,14 @@ COMPARISONS = [
     Comparison(
         "sampled_enabled", "SAGEConv", _pyg("SAGEConv", *_GCN, graph=SAMPLED, stack=Resampling)
     ),
-    Comparison("cora_enabled", "GCNConv", _pyg("GCNConv", 16, 16, graph=CORA)),
     Comparison(
-        "molecules_enabled", "GINConv", _pyg("GINConv", nn.Linear(300, 300), graph=MOLECULES)
+        "cora_enabled", "GCNConv", _pyg("GCNConv", 16, 16, graph=CORA), is_bound_by_host=True
+    ),
+    Comparison(
+        "molecules_enabled",
+        "GINConv",
+        _pyg("GINConv", nn.Linear(300, 300), graph=MOLECULES),
+        is_bound_by_host=True,
     ),
     Comparison("gcn_fused", "GCNConv", _pyg("GCNConv", *_GCN, fused=FusedGCN)),
     Comparison("gat_fused", "GATConv", _pyg("GATConv", *_GAT, fused=FusedGAT)),

@@ -21,6 +21,8 @@ from .timing import median_seconds, workspace_bytes
 _COLUMNS = ["case", "ms", "baseline", "speed-up", "MB", "baseline MB", "error"]
 # Loose, because the baseline's long float32 sums lose digits.
 _TOLERANCE = 1e-2
+# A host's speed drifts. So where it counts, the sides take turns, and the median pair is reported.
+_TURNS = 15
 
 
 class Step(NamedTuple):
@@ -66,7 +68,10 @@ def compare(case: Comparison, share: float, device: torch.device, compiles: bool
     if compiles:
         torch.compiler.reset()
         setups[0].model.compile()  # A model under enable() is the same object.
-    theirs, ours = (measure(setup, device, share / 3) for setup in setups)
+    # Each switch of enable() would compile the model again.
+    turns = _TURNS if case.is_bound_by_host and not compiles else 1
+    steps = [[measure(setup, device, share / 3) for setup in setups] for _ in range(turns)]
+    theirs, ours = sorted(steps, key=lambda pair: pair[0].ms / pair[1].ms)[turns // 2]
     error = relative_error(ours.gradients, theirs.gradients)
     if not error <= _TOLERANCE:
         raise SystemExit(f"{case.name} is wrong: error {error:.3g}, allowed {_TOLERANCE:g}")
