@@ -62,3 +62,17 @@ def test_every_half_converts_and_rounds_as_in_pytorch(device, dtype, family):
     with forced(family):
         result = scatter(pairs, torch.zeros(2, dtype=torch.int8), 0, 1)
     assert_matches(result[0], pairs[0] + pairs[1], exact=True)
+
+
+@pytest.mark.backends("cpu")
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=short_name)
+@pytest.mark.parametrize("reduce", ["sum", "mean", "amax"])
+def test_sorted_rows_that_outgrow_the_caches(device, dtype, reduce):
+    sizes = torch.tensor([1, 7, 64, 300, 2, 1026]).repeat(24)
+    index = torch.arange(len(sizes)).repeat_interleave(sizes)
+    src = torch.rand(len(index), 516, dtype=dtype)
+    groups = src.split(sizes.tolist())
+    expected = torch.stack([getattr(rows.double(), reduce)(0) for rows in groups])
+    result = scatter(src, index, 0, len(sizes), reduce)
+    assert last_strategy() == "grouped"
+    assert_matches(result, expected.to(dtype))

@@ -47,7 +47,8 @@ class RowFinder {
         has_one_stride_(layout_.walk.rank() == 1),
         weighing_(weighing_of(call)),
         prefetches_(messages.list != nullptr ||
-                    call.layout.entries() * width_of(call.values.type) > kCachedBytes) {}
+                    call.layout.entries() * width_of(call.values.type) > kCachedBytes),
+        may_stream_(messages.list == nullptr && suits_streaming(call)) {}
 
   bool met_damage() const { return met_damage_; }
   Weighing weighing() const { return weighing_; }
@@ -63,15 +64,24 @@ class RowFinder {
     own_ = nullptr;
   }
 
+  // Whether these rows come from memory one after the other, as under a sorted index. The
+  // hardware's prefetcher is then fastest if it sees one row at a time, and gets no hints.
+  bool streams(const Loose<int64_t>& loose) const {
+    if (!may_stream_ || loose.count == 0) return false;
+    const int64_t later = std::min(loose[0] + kRowsAhead, row_count(layout_) - 1);
+    return row_offset(later) - row_offset(loose[0]) == kRowsAhead * stride_;
+  }
+
   // Calls visit(FoundRow) for each row that counts.
   template <class Visit>
   void for_each_row(const Loose<int64_t>& loose, Visit visit) {
     const int64_t last = row_count(layout_) - 1;
     // A row in several pieces comes again soon, and the next groups' rows do not.
     const bool looks_beyond = piece_.width == layout_.inner.size.value();
+    const bool prefetches = prefetches_ && !streams(loose);
     for (int i = 0; i < loose.count; ++i) {
       const int64_t ordinal = loose[i];
-      if (prefetches_) {
+      if (prefetches) {
         if (!looks_beyond && piece_.first_column == 0)
           prefetch_whole(std::min(ordinal + kRowsAhead, last));
         const int64_t later = looks_beyond ? std::min(ordinal + kRowsAhead, last)
@@ -102,8 +112,17 @@ class RowFinder {
 
  private:
   static constexpr int kRowsAhead = 8;
-  // Fewer values are likely to be in a cache already.
-  static constexpr int64_t kCachedBytes = int64_t{1} << 18;
+  // Values below the first size are likely to be in a core's cache, and above the second in none.
+  static constexpr int64_t kCachedBytes = int64_t{1} << 18, kUncachedBytes = int64_t{1} << 25;
+
+  // Narrower rows gain from hints, and the hardware follows rows in separate pages side by side.
+  static bool suits_streaming(const Scatter& call) {
+    constexpr int64_t kPageBytes = 4096;
+    const Layout& layout = call.layout;
+    const int64_t width = layout.inner.size.value(), bytes = width_of(call.values.type);
+    return layout.step_axis().stride[kValues] == width && width * bytes >= kPrefetchedRowBytes &&
+           width * bytes < kPageBytes && layout.entries() * bytes > kUncachedBytes;
+  }
 
   int64_t step_at(int64_t ordinal) const {
     return call_.groups.order[ordinal] - column_.outer * layout_.length();
@@ -190,7 +209,7 @@ class RowFinder {
   int64_t stride_;
   bool has_one_stride_;
   Weighing weighing_;
-  bool prefetches_;
+  bool prefetches_, may_stream_;
   bool met_damage_ = false;
   RowPiece piece_ = {};
   Point column_ = {};

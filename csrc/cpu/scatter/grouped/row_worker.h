@@ -89,10 +89,12 @@ class RowWorker {
   void add_in_place(const Loose<int64_t>& loose) {
     tileops::Tile<Row<Element>, kRowsAtOnce> rows;
     int waiting = 0;
+    const bool streams = finder_.streams(loose);
     finder_.for_each_row(loose, [&](FoundRow<Value> row) {
       ++count_;
-      rows[waiting++] = {call_.values.as<const Element>() + row.offset, row.factor, row.step};
-      if (waiting < kRowsAtOnce) return;
+      rows[waiting] = {call_.values.as<const Element>() + row.offset, row.factor, row.step};
+      if (streams) return totals_.add(tileops::Tile<Row<Element>, 1>{rows[0]});
+      if (++waiting < kRowsAtOnce) return;
       totals_.add(rows);
       waiting = 0;
     });
