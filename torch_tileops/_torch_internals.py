@@ -194,6 +194,23 @@ def mutated_input(output_description: Any) -> Any:
     return output_description.mutated_input if is_mutation else None
 
 
+# TorchScript
+
+
+def script_as(function: Callable[..., Any], original: Callable[..., Any]) -> None:
+    """TorchScript then compiles `original` wherever it meets `function`."""
+    vars(function).update(__prepare_scriptable__=lambda: original, _scripted_as=original)
+    _redirect_overloads()
+
+
+@functools.cache
+def _redirect_overloads() -> None:
+    """Their look-up ignores `__prepare_scriptable__`, and gives them to the first that asks."""
+    script: Any = torch.jit._script
+    find = script._get_overloads
+    script._get_overloads = lambda function: find(getattr(function, "_scripted_as", function))
+
+
 # AOTInductor, which has no hooks for these two.
 
 

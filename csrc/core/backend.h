@@ -10,6 +10,7 @@
 #include "core/binning.h"
 #include "core/calls.h"
 #include "core/keys.h"
+#include "core/loops.h"
 #include "core/plans.h"
 
 namespace torch_tileops {
@@ -118,6 +119,10 @@ class Backend {
   // The range that a histogram takes for the values in the layout's one part.
   virtual void find_range(const Layout& layout, double* range, Context& context) = 0;
   virtual void factorize(const Factorize& call, Context& context) = 0;
+
+  // Fills in `kept_before`.
+  virtual void count_edges(const EdgeCopy& call, Context& context) = 0;
+  virtual void copy_edges(const EdgeCopy& call, Context& context) = 0;
 
   virtual Outcome atomic(const Atomic& call, Context& context) = 0;
   virtual Outcome tile_atomic(const TileAtomic& call, Context& context) = 0;

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from .._torch_internals import script_as
 from ..compat._recording import is_scripting
-from . import _stand_ins
+from . import _edges, _stand_ins
 from ._deferred import stored
 
 __all__ = ["disable", "enable"]
@@ -32,7 +33,7 @@ _swaps: list[_Swap] = []
 
 
 def enable() -> None:
-    """Moves PyTorch Geometric's ``scatter``, ``segment``, ``softmax`` and row look-ups to our ops.
+    """Moves PyTorch Geometric's reductions, row look-ups, self-loops and degrees to our ops.
 
     Layers whose message is a weighted ``x_j`` then store no row per edge.
     It reaches modules and models that exist already, and those that come later. It warns of an
@@ -46,12 +47,17 @@ def enable() -> None:
         (pyg.utils, _stand_ins.segment),
         (pyg.utils, _stand_ins.softmax),
         (pyg.nn.MessagePassing, _stand_ins._index_select),
+        (pyg.utils, _edges.remove_self_loops),
+        (pyg.utils, _edges.add_self_loops),
+        (pyg.utils, _edges.add_remaining_self_loops),
+        (pyg.utils, _edges.degree),
+        (pyg.nn.conv.gcn_conv, _edges.gcn_norm),
     ):
         name = stand_in.__name__
         original: Any = getattr(owner, name, None)
-        if not callable(original) or _parameters(original) != _parameters(stand_in):
+        if not _is_pygs_own(original) or _parameters(original) != _parameters(stand_in):
             warnings.warn(
-                f"{owner.__name__}.{name} is missing or has other parameters in torch_geometric "
+                f"{owner.__name__}.{name} is missing, replaced or changed in torch_geometric "
                 f"{pyg.__version__}, so it does not run on torch_tileops",
                 stacklevel=2,
             )
@@ -89,6 +95,12 @@ def _import_pyg() -> Any:
     return torch_geometric
 
 
+def _is_pygs_own(function: object) -> bool:
+    """A program's own version, even one that wraps the original, has other globals."""
+    home = getattr(function, "__globals__", {}).get("__name__", "")
+    return bool(home.startswith("torch_geometric."))
+
+
 def _parameters(function: _Function) -> list[tuple[str, object]]:
     return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
 
@@ -107,8 +119,9 @@ def _with_fallback(stand_in: _Function, original: _Function) -> _Function:
             raise
         return original(*map(stored, args), **kwargs) if result is None else result
 
-    # TorchScript compiles the original, so that a saved model loads without this package.
-    vars(replacement)["__prepare_scriptable__"] = lambda: original
+    # Dynamo limits how often one code object is compiled, so each gets its own.
+    replacement.__code__ = replacement.__code__.replace(co_name=original.__name__)  # type: ignore[attr-defined]
+    script_as(replacement, original)  # so that a saved model loads without this package
     return replacement
 
 

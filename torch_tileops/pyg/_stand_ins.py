@@ -29,7 +29,7 @@ _NUMBERS = (*_FLOATS, torch.int64, torch.int32, torch.int16, torch.int8, torch.u
 _REDUCTIONS = ("sum", "add", "mean", "min", "max", "amin", "amax", "mul")
 
 
-def _takes(src: Tensor, dtypes: tuple[torch.dtype, ...]) -> bool:
+def takes(src: Tensor, dtypes: tuple[torch.dtype, ...]) -> bool:
     return (
         # A subclass may give indexing a meaning of its own.
         type(src) in _TENSOR_TYPES
@@ -56,7 +56,7 @@ def scatter(
     if isinstance(src, Rows):
         return src.reduced(index, dim_size, reduce)
     src = stored(src)
-    if not (_takes(src, _NUMBERS) and _lies_along(index, src, dim) and reduce in _REDUCTIONS):
+    if not (takes(src, _NUMBERS) and _lies_along(index, src, dim) and reduce in _REDUCTIONS):
         return None
     # The original's mean of integers is a true division.
     dtype = torch.get_default_dtype() if reduce == "mean" and src.dtype not in _FLOATS else None
@@ -65,7 +65,7 @@ def scatter(
 
 def segment(src: Tensor, ptr: Tensor, reduce: str = "sum") -> Tensor | None:
     src = stored(src)
-    if not (_takes(src, _FLOATS) and reduce in _REDUCTIONS):
+    if not (takes(src, _FLOATS) and reduce in _REDUCTIONS):
         return None
     return reduce_bins(src, segments_to_reduce(src, ptr, None), reduce)
 
@@ -77,7 +77,7 @@ def softmax(
     num_nodes: int | None = None,
     dim: int = 0,
 ) -> Tensor | None:
-    if not _takes(src, _FLOATS):
+    if not takes(src, _FLOATS):
         return None
     if ptr is not None and _lies_along(ptr, src, dim):
         groups = plan_from_offsets(ptr, src.size(dim))
@@ -101,7 +101,7 @@ def _check_covers_all(ptr: Tensor, index: Tensor) -> None:
 
 def _index_select(self: Any, src: Tensor, index: Tensor) -> Tensor | Rows | None:
     """The method that makes ``x_i`` and ``x_j``. Its backward pass is a scatter of ours."""
-    if not (_takes(src, _NUMBERS) and _lies_along(index, src, self.node_dim)):
+    if not (takes(src, _NUMBERS) and _lies_along(index, src, self.node_dim)):
         return None
     rows = deferred_rows(self, src, index)
     return gather(src, self.node_dim, index) if rows is None else rows

@@ -3,6 +3,7 @@
 #include "cpu/binning/binning.h"
 #include "cpu/dispatch/choice.h"
 #include "cpu/gather/gather.h"
+#include "cpu/loops/loops.h"
 #include "cpu/messages/dots.h"
 #include "cpu/plans/plans.h"
 #include "cpu/scatter/direct/direct.h"
@@ -58,6 +59,13 @@ class CpuBackend final : public Backend {
   }
   void factorize(const Factorize& call, Context& context) override {
     cpu::factorize(call, context);
+  }
+
+  void count_edges(const EdgeCopy& call, Context& context) override {
+    cpu::count_edges(call, context);
+  }
+  void copy_edges(const EdgeCopy& call, Context& context) override {
+    cpu::copy_edges(call, context);
   }
 
   Outcome atomic(const Atomic& call, Context& context) override {

@@ -50,14 +50,6 @@ struct KeyTable {
     }
   }
 
-  TILEOPS_DEVICE static Scanned<Number> scan(Number count) {
-    auto* scratch = reinterpret_cast<Number*>(tileops::dynamic_shared_memory());
-    const auto scanned = block_scan(
-        count, [](Number a, Number b) { return a + b; }, Number{0}, scratch);
-    tileops::sync_block();
-    return scanned;
-  }
-
   TILEOPS_DEVICE void mark(int number) const {
     using namespace tileops;
     const Range own = piece(call.length, span.value(), number);
@@ -69,7 +61,7 @@ struct KeyTable {
       const bool is_first =
           exists && (index(position) = slots[index(position)]) == static_cast<Number>(position);
       const uint64_t are_first = wave_ballot(is_first);
-      const Scanned<Number> scanned = scan(is_first);
+      const Scanned<Number> scanned = scan_counts<Number>(is_first);
       if (exists && lane_id() == 0)
         marks[position / wave_size()] = {are_first, total + scanned.before};
       total += scanned.total;
@@ -78,14 +70,7 @@ struct KeyTable {
   }
 
   TILEOPS_DEVICE void scan_spans(int spans) const {
-    Number total = 0;
-    TILEOPS_NO_UNROLL
-    for (int begin = 0; begin < spans; begin += tileops::block_dim_x()) {
-      const int number = begin + tileops::thread_idx_x();
-      const Scanned<Number> scanned = scan(number < spans ? before_span[number] : 0);
-      if (number < spans) before_span[number] = total + scanned.before;
-      total += scanned.total;
-    }
+    const Number total = scan_counts_in_place(before_span, spans);
     if (tileops::thread_idx_x() == 0) *call.count = static_cast<int64_t>(total);
   }
 

@@ -1,6 +1,7 @@
 #include "core/counts.h"
 #include "gpu/binning/binning.h"
 #include "gpu/dispatch/choice.h"
+#include "gpu/loops/loops.h"
 #include "gpu/messages/dots.h"
 #include "gpu/plans/plans.h"
 #include "gpu/runtime/launch.cuh"
@@ -90,6 +91,13 @@ class GpuBackend final : public Backend {
   }
   void factorize(const Factorize& call, Context& context) override {
     gpu::factorize(call, context);
+  }
+
+  void count_edges(const EdgeCopy& call, Context& context) override {
+    gpu::count_edges(call, context);
+  }
+  void copy_edges(const EdgeCopy& call, Context& context) override {
+    gpu::copy_edges(call, context);
   }
 
   Outcome atomic(const Atomic& call, Context& context) override {

@@ -58,4 +58,28 @@ TILEOPS_DEVICE Scanned<T> block_scan(T value, Combine combine, T identity, T* sc
   return {wave == 0 ? before : combine(earlier_waves, before), wave_shuffle(through, waves - 1)};
 }
 
+// A block_scan() of sums, in the start of the block's dynamic shared memory, which it leaves free.
+template <class Number>
+TILEOPS_DEVICE Scanned<Number> scan_counts(Number count) {
+  auto* scratch = reinterpret_cast<Number*>(tileops::dynamic_shared_memory());
+  const auto scanned = block_scan(
+      count, [](Number a, Number b) { return a + b; }, Number{0}, scratch);
+  tileops::sync_block();
+  return scanned;
+}
+
+// Replaces each count by the sum of those before it, and returns the sum of all.
+template <class Number>
+TILEOPS_DEVICE Number scan_counts_in_place(Number* counts, int length) {
+  Number total = 0;
+  TILEOPS_NO_UNROLL
+  for (int begin = 0; begin < length; begin += tileops::block_dim_x()) {
+    const int number = begin + tileops::thread_idx_x();
+    const Scanned<Number> scanned = scan_counts<Number>(number < length ? counts[number] : 0);
+    if (number < length) counts[number] = total + scanned.before;
+    total += scanned.total;
+  }
+  return total;
+}
+
 }  // namespace torch_tileops::gpu

@@ -148,6 +148,10 @@ TILEOPS_ARGUMENT(Bins, schema::Size, dim_size, kOption);
 TILEOPS_ARGUMENT(PlainBins, schema::Int, dim_size, kOption);
 TILEOPS_ARGUMENT(Length, schema::Size, length, kOption);
 
+// Self-loops.
+TILEOPS_ARGUMENT(NewLoops, schema::Int, new_loops, kOption);
+TILEOPS_ARGUMENT(DropsOld, schema::Bool, drops_old, kOption);
+
 // Atomics.
 TILEOPS_INDEX(Coordinates, index, kCoordinates, true);
 TILEOPS_INDEX(TileIndex, tile_index, kCoordinates, true);

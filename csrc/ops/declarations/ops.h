@@ -215,6 +215,12 @@ inline const Op<CheckShapedPlanCall> kCheckShapedPlan("_check_shaped_plan", {fam
 using CheckPlanCall = Call<void, arg::PlainIndex, arg::Order, arg::Offsets>;
 inline const Op<CheckPlanCall> kCheckPlan("_check_plan", {family::kPlans, Types::kIndex});
 
+// loops/
+
+using EditLoopsCall = Call<Tensor, arg::PlainIndex, arg::NewLoops, arg::DropsOld>;
+inline const Op<EditLoopsCall> kEditLoops("_edit_loops",
+                                          {family::kNone, Types::kIndex, {{role::kIntegers}}});
+
 // atomics/
 
 template <class... Operands>

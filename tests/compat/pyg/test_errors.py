@@ -45,6 +45,10 @@ def test_bad_input(device):
         lambda x: utils.softmax(x, ptr=torch.tensor([0, 2])),
         lambda x: utils.softmax(x, ptr=torch.tensor([1, 3])),
         lambda x: utils.segment(x, torch.tensor([0.0, 3])),
+        lambda x: utils.degree(torch.tensor([0, 9]), 3),
+        lambda x: utils.degree(torch.tensor([0, -1])),
+        lambda x: utils.add_self_loops(torch.tensor([[0], [1], [2]])),
+        lambda x: utils.add_self_loops(torch.tensor([[0], [1]]), num_nodes=-1),
     ],
 )
 def test_an_error_is_its_own(device, call):

@@ -3,13 +3,16 @@
 import functools
 import inspect
 import re
+import sys
+import types
 
 import pytest
 import torch
 
 pytest.importorskip("torch_geometric")
 
-from torch_geometric import nn
+from torch_geometric import EdgeIndex, nn
+from torch_geometric.nn.conv import cugraph
 
 import torch_tileops
 from tests.compat.pyg.layers import NODES, WIDTH, is_fused, random_graph
@@ -59,11 +62,11 @@ def shipped_layer(kind, x, edges):
     return layer, needed(layer.forward, *typed, *also.get(kind.__name__, []))
 
 
-NEED_ANOTHER_PACKAGE = "FusedGAT", "PAN", "CuGraph"
+NEED_TORCH_SPARSE = ("PAN",)
 TESTED_APART = "HGT", "HAN", "Hetero", "WLConv$", "DNA", "MeshCNN", "MessagePassing"
-TESTED_APART += "Spline", "GravNet", "DynamicEdge", "XConv"
+TESTED_APART += "Spline", "GravNet", "DynamicEdge", "XConv", "FusedGAT", "CuGraph"
 SHIPPED = sorted({getattr(nn.conv, name).__name__ for name in nn.conv.__all__})
-USUAL = [n for n in SHIPPED if not re.match("|".join(NEED_ANOTHER_PACKAGE + TESTED_APART), n)]
+USUAL = [n for n in SHIPPED if not re.match("|".join(NEED_TORCH_SPARSE + TESTED_APART), n)]
 
 
 @pytest.mark.parametrize("name", USUAL)
@@ -139,3 +142,46 @@ def test_a_spline(device, monkeypatch):
     x, edges = random_graph(device)
     positions = x.new_empty(edges.size(1), 1).uniform_()
     assert not is_fused(nn.SplineConv(WIDTH, 4, dim=1, kernel_size=2).to(x), x, edges, positions)
+
+
+def sum_of_neighbours(x, offsets, sources):
+    """The heart of the plain ops that stand in for the kernels of dgNN and cuGraph."""
+    return torch.zeros_like(x).index_add(0, torch.repeat_interleave(offsets.diff()), x[sources])
+
+
+def test_the_layer_of_dgnn(device, monkeypatch):
+    def attend(of_targets, of_sources, offsets, sources, *others):
+        *_, x, _ = others
+        return of_targets[..., None] * sum_of_neighbours(
+            of_sources[..., None] * x, offsets, sources
+        )
+
+    monkeypatch.setitem(sys.modules, "dgNN.operators", types.SimpleNamespace(GATConvFuse=attend))
+    x, edges = random_graph(device)
+    layer = nn.FusedGATConv((WIDTH, WIDTH), 4, heads=2, add_self_loops=False).to(x)
+    assert not is_fused(layer, x, *layer.to_graph_format(edges, (NODES, NODES)))
+
+
+@pytest.mark.backends("cuda")
+def test_the_layers_of_cugraph(device, monkeypatch):
+    def beside_own(x, graph, *_):
+        return torch.cat([sum_of_neighbours(x, *graph), x], 1)
+
+    for module, name, stand_in in (
+        (cugraph.base, "HAS_PYLIBCUGRAPHOPS", True),
+        (cugraph.base, "CSC", lambda *graph, **_: graph[:2]),
+        (cugraph.base, "HeteroCSC", lambda *graph: graph[:2]),
+        (cugraph.sage_conv, "SAGEConvAgg", beside_own),
+        (cugraph.rgcn_conv, "RGCNConvAgg", lambda x, _, graph, **__: beside_own(x, graph)),
+        (
+            cugraph.gat_conv,
+            "GATConvAgg",
+            lambda x, _, graph, *__, **___: sum_of_neighbours(x, *graph),
+        ),
+    ):
+        monkeypatch.setattr(module, name, stand_in, raising=False)
+    x, edges = random_graph(device)
+    graph = EdgeIndex(edges, sparse_size=(NODES, NODES))
+    assert not is_fused(cugraph.CuGraphSAGEConv(WIDTH, 4).to(x), x, graph)
+    assert not is_fused(cugraph.CuGraphGATConv(WIDTH, 4).to(x), x, graph, None)
+    assert not is_fused(cugraph.CuGraphRGCNConv(WIDTH, 4, 1).to(x), x, graph, edges[0] * 0)
