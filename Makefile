@@ -11,7 +11,7 @@ python = "$$($(with) test -c 'import sys; print(sys.executable)')"
 cache = $(or $(TILEOPS_CACHE),build)
 torch_scatter = $(cache)/torch_scatter
 
-.PHONY: build demo wheel torch-scatter-wheel test-build test test-install test-wheel test-newest test-torch-scatter bench bench-host bench-cliffs bench-programs bench-sweep bench-training hip sanitize lint format clean
+.PHONY: build demo wheel torch-scatter-wheel test-build test test-install test-wheel test-newest test-torch-scatter bench bench-host bench-cliffs bench-edges bench-programs bench-sweep bench-training hip sanitize lint format clean
 .NOTPARALLEL:
 
 build:
@@ -39,6 +39,9 @@ bench-host: build
 
 bench-cliffs: build
 	$(with) bench -m benchmarks.cliffs $(ARGS)
+
+bench-edges: build
+	$(with) training -m benchmarks.edges $(ARGS)
 
 bench-programs: build
 	$(with) bench -m benchmarks.programs $(ARGS)

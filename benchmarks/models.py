@@ -95,7 +95,7 @@ class StockPooling(nn.Module):
         return self.classifier(sums / counts.clamp_min(1)[:, None])
 
 
-def _draw(graph: RandomGraph, share: float, device: torch.device) -> tuple[Tensor, Tensor]:
+def draw_graph(graph: RandomGraph, share: float, device: torch.device) -> tuple[Tensor, Tensor]:
     (sources, nodes), (targets, _) = (graph.draw(share, device) for _ in range(2))
     return torch.randn(nodes, graph.width, device=device), torch.stack([sources, targets]).long()
 
@@ -111,7 +111,7 @@ def _both_backends(model: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Setup,
 
 
 def _sage(share: float, device: torch.device) -> tuple[Setup, Setup]:
-    return _both_backends(Stack(StockSage), _draw(ARXIV, share, device))
+    return _both_backends(Stack(StockSage), draw_graph(ARXIV, share, device))
 
 
 def _pooling(share: float, device: torch.device) -> tuple[Setup, Setup]:
@@ -138,7 +138,7 @@ def _pyg(
     def make(share: float, device: torch.device) -> tuple[Setup, Setup]:
         import torch_geometric
 
-        x, edge_index = _draw(graph, share, device)
+        x, edge_index = draw_graph(graph, share, device)
         layer = getattr(torch_geometric.nn, stock)
         model = stack(lambda: layer(*copy.deepcopy(sizes)), graph.width).to(device)
         baseline = Setup(model, (x, edge_index))

@@ -78,6 +78,12 @@ def test_the_unchanged_programs_give_the_same_results():
     assert max(differences) < 2e-2
 
 
+def test_what_surrounds_a_graph_layer_is_timed():
+    pytest.importorskip("torch_geometric")
+    table = run(sys.executable, "-m", "benchmarks.edges", "--share", 2**-9, "--device", "cpu")
+    assert len(re.findall(r"^\| \w+ +(\| [\d.]+ +){4}\|$", table.stdout, re.M)) == 5
+
+
 def test_every_override_is_timed(tmp_path):
     options = "--share", 2**-12, "--cases", 2, "--device", "cpu", "--out", tmp_path / "times.json"
     run(sys.executable, "-m", "benchmarks.overrides", *options)

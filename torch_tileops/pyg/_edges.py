@@ -11,12 +11,14 @@ from torch import Tensor
 
 from .._library import ops
 from .._ops.gather import gather
-from .._ops.scatter import bincount
 from .._torch_internals import without_python_wrapper
 from ._stand_ins import takes
 
 _edit_loops = without_python_wrapper(ops._edit_loops.default)
+_bincount = without_python_wrapper(ops.bincount.default)
 _TARGET_ROWS = {"source_to_target": 1, "target_to_source": 0}
+# With fewer entries, in all or for each node, the CPU's stock loop counts them sooner.
+_FEWEST_ENTRIES, _FEWEST_PER_NODE = 2**16, 4
 
 
 def _takes_nodes(nodes: Tensor, num_nodes: Any) -> bool:
@@ -69,11 +71,13 @@ def degree(
 ) -> Tensor | None:
     if not (_takes_nodes(index, num_nodes) and index.dim() == 1):
         return None
-    return _degrees(index, num_nodes, dtype)
+    if index.is_cpu and len(index) < max(_FEWEST_ENTRIES, _FEWEST_PER_NODE * (num_nodes or 0)):
+        return None
+    return _degrees(index, _node_count(index, num_nodes), dtype)
 
 
-def _degrees(index: Tensor, num_nodes: int | None, dtype: torch.dtype | None) -> Tensor:
-    return bincount(index, num_nodes).to(dtype or torch.get_default_dtype())
+def _degrees(index: Tensor, num_nodes: int, dtype: torch.dtype | None) -> Tensor:
+    return _bincount([index], [num_nodes]).to(dtype or torch.get_default_dtype())
 
 
 def gcn_norm(

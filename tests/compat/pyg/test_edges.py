@@ -53,7 +53,14 @@ def ours_in(call):
 @pytest.mark.parametrize("name", CALLS)
 def test_the_same_bits(device, name, graph, nodes):
     edges = GRAPHS[graph](random_graph(device)[1])
-    assert ours_in(lambda: CALLS[name](edges, nodes)) & {"_edit_loops", "bincount"}
+    ours = ours_in(lambda: CALLS[name](edges, nodes)) & {"_edit_loops", "bincount"}
+    assert bool(ours) != (name.startswith("degree") and edges.is_cpu)
+
+
+@pytest.mark.parametrize("nodes", [None, 500])
+def test_the_degrees_of_a_large_graph(device, nodes):
+    index = torch.randint(400, (70_000, 2), device=device)[:, 0]
+    assert "bincount" in ours_in(lambda: utils.degree(index, nodes))
 
 
 @pytest.mark.parametrize("name", CALLS)
