@@ -141,6 +141,19 @@ def test_a_mean_fits_where_its_sum_does_not(device, dtype, width, family):
         torch.testing.assert_close(result, means, rtol=1e-13, atol=0)
 
 
+@pytest.mark.parametrize("family", ["grouped", "owner"])
+def test_a_mean_of_rows_rounds_as_a_division_does(device, family):
+    """Whole numbers have exact sums, and many of their means lie halfway between two floats."""
+    index = torch.repeat_interleave(torch.arange(60))
+    values = torch.randint(2**23, 2**24, (len(index), 256)).float()
+    values[-1, :3] = torch.tensor([torch.inf, -torch.inf, torch.nan])
+    sums = torch.stack([values[index == bin].double().sum(0) for bin in range(60)])
+    expected = (sums / torch.arange(60).clamp_min(1)[:, None]).float()
+    with forced(family):
+        found = scatter(values.to(device), index.to(device), 0, 60, "mean")
+    torch.testing.assert_close(found.cpu(), expected, rtol=0, atol=0, equal_nan=True)
+
+
 @pytest.mark.backends("cuda", "wave32", "wave64")
 def test_a_partition_keeps_streaks_from_overflowing_in_a_mean(device):
     index = torch.arange(200_000, device=device) // 1000 * 1000

@@ -2,6 +2,8 @@
 // neighbouring columns of one bin.
 #pragma once
 
+#include <cmath>
+
 #include "core/collectors.h"
 #include "gpu/primitives/packs.cuh"
 
@@ -12,6 +14,18 @@ template <class Collector>
 constexpr bool kReadsPacks = std::is_same_v<typename Collector::Value, float> ||
                              std::is_same_v<Collector, Plain<Product<double>>> ||
                              std::is_same_v<Collector, Plain<Sum<double>>>;
+
+// Divides with one reciprocal. The remainder restores each quotient's last bits. It is NaN for a
+// sum that is not finite, which needs none.
+template <int kPack>
+TILEOPS_DEVICE Tile<double, kPack> quotients(const Tile<double, kPack>& sums, double count) {
+  const double reciprocal = 1 / count;
+  const auto quotient = [&](double sum) {
+    const double guess = sum * reciprocal, remainder = std::fma(-guess, count, sum);
+    return std::abs(remainder) > 0 ? std::fma(remainder, reciprocal, guess) : guess;
+  };
+  return tileops::map(quotient, sums);
+}
 
 struct Outputs {
   Ending ending;
@@ -39,6 +53,10 @@ struct Outputs {
     // Testing this here spares the commonest call a test per element.
     if (std::is_same_v<Collector, Plain<Sum<float>>> && kPack == kValuePack && ending.is_plain())
       return store_pack(target, offset, tileops::map(result, states, own));
+    if constexpr (std::is_same_v<Collector, Plain<Sum<double>>> && kPack == kValuePack) {
+      if (ending.reduce == Reduce::kMean && ending.initial != Initial::kOperand && count > 0)
+        return store_pack(target, offset, quotients(states, static_cast<double>(count)));
+    }
     if (ending.initial == Initial::kOperand) own = load_pack<Value, kPack>(target, offset);
     store_pack(target, offset, tileops::map(result, states, own));
   }

@@ -25,7 +25,9 @@ struct RowGrid {
 struct PlainRows {
   static constexpr bool kNeedsWholeWaves = false;
   template <class Columns>
-  static constexpr int kResidentBlocks = Columns::kIsLight ? 10 : 7;
+  static constexpr int kResidentBlocks = Columns::kIsLight
+                                             ? (sizeof(typename Columns::Value) == 8 ? 9 : 10)
+                                             : 7;
 
   template <class Columns, class Number>
   TILEOPS_DEVICE static bool add(Columns& columns, const Scatter& /*call*/, const RowList& /*list*/,

@@ -16,7 +16,7 @@ class Totals {
   // A plain sum needs so few registers that more waves fit, if each has fewer rows in flight. That
   // suits short groups.
   static constexpr bool kIsLight =
-      std::is_same_v<Collector, Plain<Sum<float>>> && kPack == kValuePack;
+      std::is_same_v<Collector, Plain<Sum<Value>>> && kPack == kValuePack;
 
   // What cannot stay in registers. As a member, it would take the rest along.
   struct Memory {};
