@@ -69,9 +69,9 @@ def add_remaining_self_loops(
 def degree(
     index: Tensor, num_nodes: int | None = None, dtype: torch.dtype | None = None
 ) -> Tensor | None:
-    if not (_takes_nodes(index, num_nodes) and index.dim() == 1):
+    if not _takes_nodes(index, num_nodes) or index.dim() != 1:
         return None
-    if index.is_cpu and len(index) < max(_FEWEST_ENTRIES, _FEWEST_PER_NODE * (num_nodes or 0)):
+    if index.is_cpu and index.numel() < max(_FEWEST_ENTRIES, _FEWEST_PER_NODE * (num_nodes or 0)):
         return None
     return _degrees(index, _node_count(index, num_nodes), dtype)
 
