@@ -1,7 +1,7 @@
 """Stand-ins for what PyTorch Geometric does to a graph before a layer: loops, degrees and norms.
 
-As in `_stand_ins.py`, ``None`` leaves a call to the original. So they do with values on the edges,
-and under a compiler, which fuses the original's steps itself.
+As in `_stand_ins.py`, ``None`` leaves a call to the original. That takes edges with values, and
+compiled calls, where the compiler fuses its steps.
 """
 
 from typing import Any
