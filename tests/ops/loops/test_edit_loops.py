@@ -34,7 +34,7 @@ def test_any_strides(device, drops_old):
 
 @pytest.mark.backends("cpu", "cuda", "wave64")
 @pytest.mark.usefixtures("two_threads")
-def test_more_edges_than_the_most_spans_take_at_once(device):
+def test_a_million_edges_make_the_spans_longer(device):
     edges = torch.randint(1000, (2, 1_100_000), device=device)
     expected = edges[:, edges[0] != edges[1]]
     assert torch.equal(edit_loops(edges, 0, True), expected)
