@@ -4,6 +4,7 @@ As in `_stand_ins.py`, ``None`` leaves a call to the original. That takes edges 
 compiled calls, where the compiler fuses its steps.
 """
 
+import sys
 from typing import Any
 
 import torch
@@ -80,6 +81,12 @@ def _degrees(index: Tensor, num_nodes: int, dtype: torch.dtype | None) -> Tensor
     return _bincount([index], [num_nodes]).to(dtype or torch.get_default_dtype())
 
 
+def _is_our_step(name: str) -> bool:
+    """Whether the original norm would call a function of ours there, and not a program's own."""
+    step = getattr(sys.modules["torch_geometric.nn.conv.gcn_conv"], name, None)
+    return bool(getattr(step, "__globals__", {}).get("__package__") == __package__)
+
+
 def gcn_norm(
     edge_index: Tensor,
     edge_weight: Tensor | None = None,
@@ -91,6 +98,8 @@ def gcn_norm(
 ) -> tuple[Tensor, Tensor] | None:
     is_usual = edge_weight is None and not improved and flow in _TARGET_ROWS
     if not (is_usual and _takes_nodes(edge_index, num_nodes) and edge_index.shape[:-1] == (2,)):
+        return None
+    if not (_is_our_step("add_remaining_self_loops") and _is_our_step("scatter")):
         return None
     num_nodes = _node_count(edge_index, num_nodes)
     edges = _edit_loops(edge_index, num_nodes, True) if add_self_loops else edge_index

@@ -108,6 +108,24 @@ def test_a_programs_own_norm_stays(device, monkeypatch):
     torch.testing.assert_close(layer(x, edges), expected)
 
 
+@pytest.mark.parametrize(
+    ("name", "step"),
+    [
+        ("add_remaining_self_loops", lambda edges, weights, *_: (edges, weights)),
+        ("scatter", lambda ones, *_, **__: ones.new_full((NODES,), 4)),
+    ],
+)
+def test_a_programs_own_step_of_the_norm_stays(device, monkeypatch, name, step):
+    edges = random_graph(device)[1]
+    with monkeypatch.context() as patch:
+        patch.setattr(gcn_conv, name, step)
+        expected = gcn_conv.gcn_norm(edges, None, NODES)
+    pyg.enable()
+    with monkeypatch.context() as patch:
+        patch.setattr(gcn_conv, name, step)
+        torch.testing.assert_close(gcn_conv.gcn_norm(edges, None, NODES), expected)
+
+
 def test_scripting_between_switches():
     """TorchScript compiles a function's overloads only once, so this needs a new process."""
     run_python(
