@@ -1,19 +1,16 @@
 """Times what PyTorch Geometric does around its layers, without `enable()` and with it."""
 
 import argparse
-import contextlib
 
 import torch
 from torch import Tensor
 from torch_geometric import nn, utils
 from torch_geometric.nn.conv import gcn_conv
 
-import torch_tileops
-
 from . import report
 from .models import ARXIV, CORA, draw_graph
 from .options import add_machine_options, chosen_machine
-from .timing import median_seconds
+from .timing import stock_and_enabled
 from .workload import Call
 
 _POOLS = 128
@@ -32,13 +29,9 @@ def calls(x: Tensor, edges: Tensor) -> dict[str, Call]:
 
 
 def compare(call: Call, device: torch.device) -> list[str]:
-    results, times = [], []
-    for switch in contextlib.nullcontext, torch_tileops.enable:
-        with switch():
-            results.append(call())
-            times.append(1e6 * median_seconds([call], device)[0])
+    results, (stock, ours) = stock_and_enabled(call, device)
     torch.testing.assert_close(results[1], results[0])
-    return [f"{times[1]:.0f}", f"{times[0] / times[1]:.2f}"]
+    return [f"{1e6 * ours:.0f}", f"{stock / ours:.2f}"]
 
 
 def main() -> None:

@@ -1,19 +1,16 @@
 """Times programs that know nothing of this package, without `enable()` and with it."""
 
 import argparse
-import contextlib
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-import torch_tileops
-
 from . import report
 from .data import draw_index
 from .measure import relative_error
 from .options import add_machine_options, chosen_machine
-from .timing import median_seconds
+from .timing import stock_and_enabled
 from .workload import Call
 
 Compile = Callable[[Call], Call]
@@ -115,13 +112,9 @@ def main() -> None:
             parser.error(f"there is no program '{name}'; choose among {', '.join(PROGRAMS)}")
         torch.manual_seed(0)
         step = PROGRAMS[name](share, device, torch.compile if arguments.compile else lambda f: f)
-        results, times = [], []
-        for switch in contextlib.nullcontext, torch_tileops.enable:
-            with switch():
-                results.append(step())
-                times.append(1e3 * median_seconds([step], device)[0])
+        results, (stock, ours) = stock_and_enabled(step, device)
         difference = relative_error(results[1], results[0])
-        figures = f"{times[0]:.3g} | {times[1]:.3g} | {times[0] / times[1]:.2f} | {difference:.0e}"
+        figures = f"{1e3 * stock:.3g} | {1e3 * ours:.3g} | {stock / ours:.2f} | {difference:.0e}"
         print(f"| {name} | {figures} |", flush=True)
 
 

@@ -1,5 +1,6 @@
 """Clocks and memory gauges for the CPU and the GPU."""
 
+import contextlib
 import itertools
 import math
 import statistics
@@ -8,6 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+
+import torch_tileops
 
 from .workload import Call, tensors_of
 
@@ -80,6 +83,16 @@ def median_seconds(calls: list[Call], device: torch.device) -> list[float]:
             if batch * first <= _BUDGET_SECONDS and not is_behind:
                 each.append(seconds_per_call(call, max(1, int(_BATCH_SECONDS / first)), device))
     return [statistics.median(each or [first]) for first, each in zip(once, times, strict=True)]
+
+
+def stock_and_enabled(call: Call, device: torch.device) -> tuple[list[Any], list[float]]:
+    """Its results and its median seconds, without `enable()` and then with it."""
+    results, seconds = [], []
+    for switch in contextlib.nullcontext, torch_tileops.enable:
+        with switch():
+            results.append(call())
+            seconds += median_seconds([call], device)
+    return results, seconds
 
 
 def copy_rate(device: torch.device) -> float:
